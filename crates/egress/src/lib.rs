@@ -1,0 +1,1 @@
+//! The guarded way out: resolve, approve, dial, upstream proxies, TLS and pooling.

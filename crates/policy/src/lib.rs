@@ -1,0 +1,1 @@
+//! Pure egress decisions: address classes, URL parsing, grants and denies.

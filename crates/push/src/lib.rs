@@ -1,0 +1,1 @@
+//! Guarded A2A push notifications, with a truthful receipt for each attempt.

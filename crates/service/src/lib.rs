@@ -1,0 +1,1 @@
+//! The delivery service: callback registry, outbox, dispatcher and HTTP API.

@@ -1,0 +1,1 @@
+//! The lasthop settings file: sections, secrets and errors that point at a line.

@@ -1,0 +1,1 @@
+//! Verifies A2A push notifications at the receiver.
