@@ -1,1 +1,14 @@
-//! The lasthop settings file: sections, secrets and errors that point at a line.
+//! The lasthop settings file.
+//!
+//! This crate knows the file's form and nothing of its meaning. Each part of lasthop reads its
+//! own [section](SettingsFile::section), and every mistake is reported with its line.
+
+mod error;
+mod file;
+mod secret;
+mod values;
+
+pub use error::SettingsError;
+pub use file::{SettingsFile, Step};
+pub use secret::{Secret, SecretError, SecretSource};
+pub use values::{ByteSize, NonEmpty, Period, any_case};

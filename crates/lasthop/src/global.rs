@@ -1,0 +1,58 @@
+//! The flags that every command takes.
+
+use std::io;
+use std::path::PathBuf;
+
+use lasthop_settings::{SettingsError, SettingsFile};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+pub(crate) struct Global {
+    /// The settings file. Without one the defaults hold; none is searched for
+    #[arg(long, global = true, env = "LASTHOP_CONFIG", value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+
+    /// Open an address or range to every owner, on every port. For development
+    #[arg(long, global = true, value_name = "IP|CIDR")]
+    pub(crate) allow: Vec<String>,
+
+    /// Print results and logs as JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+
+    /// How much to log to standard error: off, error, warn, info, debug or trace
+    #[arg(
+        long,
+        global = true,
+        env = "LASTHOP_LOG",
+        value_name = "LEVEL",
+        default_value = "info"
+    )]
+    log: LevelFilter,
+}
+
+impl Global {
+    /// Reads the settings afresh, so a reload calls this too.
+    pub(crate) fn settings(&self) -> Result<SettingsFile, SettingsError> {
+        match &self.config {
+            Some(path) => SettingsFile::load(path),
+            None => Ok(SettingsFile::default()),
+        }
+    }
+
+    pub(crate) fn start_logging(&self) {
+        // Libraries log whole URLs and headers, so only our own events are let through.
+        let ours = Targets::new().with_target("lasthop", self.log);
+        let lines = tracing_subscriber::fmt::layer()
+            .with_writer(io::stderr)
+            .with_target(false);
+        let lines = match self.json {
+            true => lines.json().flatten_event(true).boxed(),
+            false => lines.boxed(),
+        };
+        tracing_subscriber::registry().with(lines).with(ours).init();
+    }
+}
