@@ -1,0 +1,134 @@
+//! A packet socket that sees every interface of one namespace.
+#![expect(
+    unsafe_code,
+    reason = "nix has no socket filters and no packet statistics"
+)]
+
+use std::{
+    io,
+    os::fd::{AsRawFd, OwnedFd},
+};
+
+use nix::{
+    errno::Errno,
+    libc::{self, sock_filter},
+    sys::socket::{
+        AddressFamily, LinkAddr, SockFlag, SockProtocol, SockType, recvfrom, setsockopt, socket,
+        sockopt,
+    },
+};
+
+/// Which packets are kept.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Capture {
+    /// Of TCP only the SYNs, so that a large transfer cannot overflow the capture.
+    Openings,
+}
+
+pub(super) struct Tap(pub(super) OwnedFd);
+
+/// An IP packet that a [`Tap`] read.
+pub(super) struct Frame<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) interface: usize,
+    pub(super) outgoing: bool,
+}
+
+impl Tap {
+    /// Opens a tap in the calling thread's namespace.
+    pub(super) fn open(capture: Capture) -> io::Result<Self> {
+        let tap = Self(socket(
+            AddressFamily::Packet,
+            SockType::Datagram,
+            SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK,
+            SockProtocol::EthAll,
+        )?);
+        // The kernel lowers this to the most that it allows.
+        setsockopt(&tap.0, sockopt::RcvBuf, &(64 << 20))?;
+        if capture == Capture::Openings {
+            tap.filter(openings_only())?;
+        }
+        Ok(tap)
+    }
+
+    /// The next packet that is already queued.
+    pub(super) fn read<'a>(&self, buffer: &'a mut [u8]) -> Option<Frame<'a>> {
+        let (length, link) = recvfrom::<LinkAddr>(self.0.as_raw_fd(), buffer).ok()?;
+        let link = link?;
+        Some(Frame {
+            bytes: &buffer[..length],
+            interface: link.ifindex(),
+            outgoing: link.pkttype() == libc::PACKET_OUTGOING,
+        })
+    }
+
+    /// How many packets the kernel has dropped since the last call.
+    pub(super) fn take_drops(&self) -> io::Result<u32> {
+        let mut packets_and_drops = [0_u32; 2];
+        let mut length = size_of_val(&packets_and_drops) as libc::socklen_t;
+        // SAFETY: the array has the layout of `tpacket_stats`, and `length` is its size.
+        Errno::result(unsafe {
+            libc::getsockopt(
+                self.0.as_raw_fd(),
+                libc::SOL_PACKET,
+                libc::PACKET_STATISTICS,
+                packets_and_drops.as_mut_ptr().cast(),
+                &raw mut length,
+            )
+        })?;
+        Ok(packets_and_drops[1])
+    }
+
+    fn filter<const N: usize>(&self, mut steps: [sock_filter; N]) -> io::Result<()> {
+        let program = libc::sock_fprog {
+            len: N as u16,
+            filter: steps.as_mut_ptr(),
+        };
+        // SAFETY: `program` points at `N` instructions, which the kernel copies during the call.
+        Errno::result(unsafe {
+            libc::setsockopt(
+                self.0.as_raw_fd(),
+                libc::SOL_SOCKET,
+                libc::SO_ATTACH_FILTER,
+                (&raw const program).cast(),
+                size_of_val(&program) as libc::socklen_t,
+            )
+        })?;
+        Ok(())
+    }
+}
+
+/// Classic BPF that drops TCP segments other than a bare SYN. Jumps count the steps to skip.
+fn openings_only() -> [sock_filter; 14] {
+    use libc::{
+        BPF_ABS, BPF_ALU, BPF_AND, BPF_B, BPF_IND, BPF_JA, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD,
+        BPF_LDX, BPF_MSH, BPF_RET,
+    };
+    const TCP: u32 = 6;
+    const SYN: u32 = 0x02;
+    const ACK: u32 = 0x10;
+    let jump = |code: u32, k, jt, jf| sock_filter {
+        code: code as u16,
+        jt,
+        jf,
+        k,
+    };
+    let step = |code, k| jump(code, k, 0, 0);
+    let load = |offset| step(BPF_LD | BPF_B | BPF_ABS, offset);
+    [
+        load(0),
+        jump(BPF_JMP | BPF_JSET, 0x20, 5, 0), // set in version 6, not in version 4
+        load(9),
+        jump(BPF_JMP | BPF_JEQ, TCP, 0, 9),
+        step(BPF_LDX | BPF_B | BPF_MSH, 0),
+        step(BPF_LD | BPF_B | BPF_IND, 13),
+        step(BPF_JMP | BPF_JA, 3),
+        load(6),
+        jump(BPF_JMP | BPF_JEQ, TCP, 0, 4),
+        load(40 + 13),
+        step(BPF_ALU | BPF_AND, SYN | ACK),
+        jump(BPF_JMP | BPF_JEQ, SYN, 1, 0),
+        step(BPF_RET, 0),
+        step(BPF_RET, u32::MAX),
+    ]
+}
