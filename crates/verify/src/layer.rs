@@ -9,9 +9,10 @@ use http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http_body_util::Full;
 use tower::{Layer, Service};
 
+use crate::body::BodyReader;
 use crate::duplicates::Held;
 use crate::{
     BoxError, BoxFuture, Claim, DuplicateStore, MemoryStore, Push, Reason, Refusal, Verifier,
@@ -28,9 +29,7 @@ pub struct VerifyLayer {
     verifier: Verifier,
     store: Arc<dyn DuplicateStore>,
     report: Arc<Report>,
-    max_body: usize,
-    #[cfg(feature = "net")]
-    body_timeout: std::time::Duration,
+    bodies: BodyReader,
 }
 
 type Report = dyn Fn(&Verdict, StatusCode) + Send + Sync;
@@ -59,9 +58,7 @@ impl VerifyLayer {
             verifier,
             store: Arc::new(MemoryStore::default()),
             report: Arc::new(log_refusal),
-            max_body: Self::DEFAULT_MAX_BODY,
-            #[cfg(feature = "net")]
-            body_timeout: std::time::Duration::from_secs(15),
+            bodies: BodyReader::new(Self::DEFAULT_MAX_BODY),
         }
     }
 
@@ -78,21 +75,17 @@ impl VerifyLayer {
         }
     }
 
-    /// Refuses a larger body. Anyone can make a request hold this many bytes of memory.
-    pub fn max_body(self, bytes: usize) -> Self {
-        Self {
-            max_body: bytes,
-            ..self
-        }
+    /// Refuses a larger body. All bodies still arriving may together hold 64 times as much.
+    pub fn max_body(mut self, bytes: usize) -> Self {
+        self.bodies.max_bytes = bytes;
+        self
     }
 
     /// Refuses a body that takes longer to arrive. The default is 15 seconds.
     #[cfg(feature = "net")]
-    pub fn body_timeout(self, body_timeout: std::time::Duration) -> Self {
-        Self {
-            body_timeout,
-            ..self
-        }
+    pub fn body_timeout(mut self, timeout: std::time::Duration) -> Self {
+        self.bodies.timeout = timeout;
+        self
     }
 
     /// Returns the push and its claim if the handler should run, and the verdict if not.
@@ -105,7 +98,7 @@ impl VerifyLayer {
                 Reason::WrongMethod.because("A push is a POST."),
             ));
         }
-        let body = self.read(body).await.map_err(Verdict::Refused)?;
+        let body = self.bodies.read(body).await.map_err(Verdict::Refused)?;
         let push = self
             .verifier
             .verify(&head.headers, body)
@@ -121,24 +114,6 @@ impl VerifyLayer {
             Err(error) => Err(Verdict::Refused(
                 Reason::StoreUnavailable.because(format!("Cannot check for a duplicate: {error}.")),
             )),
-        }
-    }
-
-    async fn read<B: Body<Error: Into<BoxError>>>(&self, body: B) -> Result<Bytes, Refusal> {
-        let limit = self.max_body;
-        let too_large = || Reason::BodyTooLarge.because(format!("The body is over {limit} bytes."));
-        if body.size_hint().lower() > limit as u64 {
-            return Err(too_large());
-        }
-        let reading = Limited::new(body, limit).collect();
-        #[cfg(feature = "net")]
-        let reading = async { tokio::time::timeout(self.body_timeout, reading).await? };
-        match reading.await {
-            Ok(collected) => Ok(collected.to_bytes()),
-            Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-            Err(error) => {
-                Err(Reason::BodyIncomplete.because(format!("The body did not arrive: {error}.")))
-            }
         }
     }
 }

@@ -27,6 +27,7 @@
 //! The default feature `net` adds what needs tokio: keys from a URL, forwarding, and the layer's
 //! deadline for a body. Without it the crate runs on any executor, or on none.
 
+mod body;
 mod duplicates;
 mod event;
 mod expected;

@@ -26,7 +26,9 @@ impl Refusal {
             Reason::BodyIncomplete => StatusCode::REQUEST_TIMEOUT,
             Reason::MalformedEvent => StatusCode::BAD_REQUEST,
             Reason::UnexpectedTask => StatusCode::FORBIDDEN,
-            Reason::KeysUnavailable | Reason::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Reason::KeysUnavailable | Reason::StoreUnavailable | Reason::Overloaded => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             _ => StatusCode::UNAUTHORIZED,
         }
     }
@@ -90,6 +92,8 @@ pub enum Reason {
     UnexpectedTask,
     /// The store of duplicates failed.
     StoreUnavailable,
+    /// Other bodies that are still arriving hold all the memory set aside for that.
+    Overloaded,
 }
 
 impl Reason {
@@ -123,6 +127,7 @@ impl Reason {
             Self::MalformedEvent => "malformed_event",
             Self::UnexpectedTask => "unexpected_task",
             Self::StoreUnavailable => "store_unavailable",
+            Self::Overloaded => "overloaded",
         }
     }
 

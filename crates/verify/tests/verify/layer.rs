@@ -191,3 +191,19 @@ async fn a_body_is_limited_in_size_and_time() {
     }
     assert_eq!(app.runs(), 1);
 }
+
+#[tokio::test]
+async fn unfinished_bodies_share_a_budget_and_give_it_back() {
+    let app = App::behind(layer("s3cret").max_body(BODY.len()));
+    let mut stalled = Vec::new();
+    for _ in 0..64 {
+        assert_eq!(app.post(with_token(&[])).await, 202);
+        let body = stream::iter([Ok::<_, Infallible>(BODY)]).chain(stream::pending());
+        let mut sending = Box::pin(app.send(Method::POST, headers(&[]), Body::from_stream(body)));
+        assert_eq!((&mut sending).now_or_never(), None);
+        stalled.push(sending);
+    }
+    assert_eq!(app.post(with_token(&[])).await, 503);
+    stalled.pop();
+    assert_eq!(app.post(with_token(&[])).await, 202);
+}
