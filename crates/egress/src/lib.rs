@@ -1,1 +1,32 @@
-//! The guarded way out: resolve, approve, dial, upstream proxies, TLS and pooling.
+//! The only code that dials a user's URL.
+//!
+//! A [`Destination`] is screened, resolved once and judged, and then the judged addresses are
+//! dialled: directly, or through the operator's proxy. Each step is written to a [`Trail`] as it
+//! happens, so what is known survives a failure.
+
+mod connection;
+mod credential;
+mod dial;
+mod dns;
+mod egress;
+mod error;
+mod guard;
+mod no_proxy;
+mod pool;
+mod proxy_status;
+mod tls;
+mod trail;
+mod tunnel;
+mod upstream;
+
+pub use connection::{Connection, Duplex, Reached, Stream};
+pub use credential::ProxyCredential;
+pub use egress::{Egress, ProxyVariables};
+pub use error::{Cause, Error, Layer};
+pub use guard::{Destination, Guard};
+pub use proxy_status::ProxyAnswer;
+pub use trail::{Evidence, Route, Trail};
+pub use upstream::{Mode, UpstreamSource, UpstreamSummary};
+
+/// The largest response head that is read, from a receiver or from a proxy.
+pub const MAX_REPLY_HEAD_BYTES: usize = 64 << 10;

@@ -1,6 +1,5 @@
 //! The accept loop that lasthop's servers share: TLS, header deadlines and draining.
 
-mod socket;
 mod tls;
 
 use std::convert::Infallible;
@@ -15,9 +14,10 @@ use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
 use tower::ServiceExt;
 
-pub use socket::Socket;
 pub use tls::{ServerTls, TlsSettings};
 
 /// A bound port.
@@ -35,6 +35,9 @@ pub struct Accepted {
     peer: SocketAddr,
     tls: Option<ServerTls>,
 }
+
+/// A client's connection, in clear or inside TLS.
+pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
 /// The client's address, in the extensions of each request that [`Listener::serve`] reads.
 #[derive(Clone, Copy, Debug)]
@@ -164,8 +167,8 @@ impl Accepted {
     /// Completes TLS, if the listener has it. The caller sets the deadline.
     pub async fn handshake(self) -> io::Result<Socket> {
         match self.tls {
-            None => Ok(Socket::Plain(self.stream)),
-            Some(tls) => Ok(Socket::Tls(Box::new(tls.accept(self.stream).await?))),
+            None => Ok(Either::Left(self.stream)),
+            Some(tls) => Ok(Either::Right(Box::new(tls.accept(self.stream).await?))),
         }
     }
 }

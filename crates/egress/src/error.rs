@@ -1,0 +1,203 @@
+//! Why there is no connection.
+
+use std::{fmt, io};
+
+use lasthop_policy::{Endpoint, Refusal};
+use serde::{Deserialize, Serialize};
+
+use crate::dns::MAX_ANSWERS;
+use crate::proxy_status::ProxyAnswer;
+
+/// The six points at which a push can be stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Layer {
+    /// May this caller set a callback on this task?
+    Owner,
+    /// Is this URL acceptable?
+    Screen,
+    /// May this owner reach the address about to be connected?
+    Dial,
+    /// Behind a proxy, may this owner reach the final address?
+    Proxy,
+    /// May the body follow, and may the credentials?
+    Redirect,
+    /// Does the receiver accept the push?
+    Receiver,
+}
+
+impl Layer {
+    /// Its name in receipts and logs.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Owner => "owner",
+            Self::Screen => "screen",
+            Self::Dial => "dial",
+            Self::Proxy => "proxy",
+            Self::Redirect => "redirect",
+            Self::Receiver => "receiver",
+        }
+    }
+}
+
+impl fmt::Display for Layer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A destination was refused, or could not be reached. The text is for the operator.
+#[derive(Debug)]
+pub struct Error {
+    layer: Layer,
+    endpoint: Endpoint,
+    cause: Cause,
+}
+
+/// What went wrong.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Cause {
+    /// Our policy refused.
+    Refused(Refusal),
+    /// The name has no address.
+    NoSuchHost,
+    /// No name server answered in time.
+    DnsTimeout,
+    /// The look-up failed.
+    Dns(String),
+    /// The name has more addresses than are judged.
+    TooManyAnswers,
+    /// No connection was made.
+    Connect(io::Error),
+    /// No connection was made in time.
+    ConnectTimeout,
+    /// The certificate is not trusted, or is not for this host.
+    Certificate(String),
+    /// The two sides share no version of TLS, or no cipher.
+    TlsIncompatible,
+    /// The handshake failed in another way.
+    Tls(String),
+    /// The handshake did not end in time.
+    TlsTimeout,
+    /// The proxy itself could not be reached.
+    ProxyUnreachable(Endpoint, Box<Cause>),
+    /// The proxy refused, or failed.
+    ProxyAnswered(ProxyAnswer),
+    /// The proxy's answer could not be read.
+    ProxyProtocol(lasthop_http1::Error),
+    /// The proxy did not say where it connected.
+    ProxyUnreported,
+    /// The proxy opened no tunnel in time.
+    ProxyTimeout,
+}
+
+impl Error {
+    /// An error about the way to `endpoint`.
+    pub fn new(layer: Layer, endpoint: &Endpoint, cause: Cause) -> Self {
+        Self {
+            layer,
+            endpoint: endpoint.clone(),
+            cause,
+        }
+    }
+
+    /// The layer at which it happened.
+    pub fn layer(&self) -> Layer {
+        self.layer
+    }
+
+    /// What happened.
+    pub fn cause(&self) -> &Cause {
+        &self.cause
+    }
+
+    /// Our own policy's refusal, if that is the cause.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match &self.cause {
+            Cause::Refused(refusal) => Some(refusal),
+            _ => None,
+        }
+    }
+
+    /// Whether a policy refused, here or at the proxy.
+    pub fn is_denial(&self) -> bool {
+        self.refusal().is_some()
+            || matches!(&self.cause, Cause::ProxyAnswered(answer) if answer.is_denial())
+    }
+
+    /// The stable code that receipts and logs carry.
+    pub fn code(&self) -> &'static str {
+        match &self.cause {
+            Cause::Refused(refusal) => refusal.reason().code(),
+            Cause::NoSuchHost => "dns_not_found",
+            Cause::DnsTimeout => "dns_timeout",
+            Cause::Dns(_) => "dns_error",
+            Cause::TooManyAnswers => "dns_too_many_answers",
+            Cause::Connect(_) => "connect_failed",
+            Cause::ConnectTimeout => "connect_timeout",
+            Cause::Certificate(_) => "tls_certificate",
+            Cause::TlsIncompatible => "tls_incompatible",
+            Cause::Tls(_) => "tls_error",
+            Cause::TlsTimeout => "tls_timeout",
+            Cause::ProxyUnreachable(..) => "proxy_unreachable",
+            Cause::ProxyAnswered(answer) if answer.is_denial() => "proxy_denied",
+            Cause::ProxyAnswered(answer) if answer.status == 407 => "proxy_authentication",
+            Cause::ProxyAnswered(_) | Cause::ProxyProtocol(_) => "proxy_error",
+            Cause::ProxyUnreported => "proxy_unreported",
+            Cause::ProxyTimeout => "proxy_timeout",
+        }
+    }
+}
+
+impl Cause {
+    /// Whether this host has no route for the address's family.
+    pub fn is_unroutable(&self) -> bool {
+        use io::ErrorKind::{AddrNotAvailable, HostUnreachable, NetworkUnreachable};
+        matches!(self, Self::Connect(error) if matches!(error.kind(), NetworkUnreachable | HostUnreachable | AddrNotAvailable))
+    }
+
+    fn describe(&self, endpoint: &Endpoint, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let host = endpoint.host();
+        match self {
+            Self::Refused(refusal) => write!(f, "{refusal}"),
+            Self::NoSuchHost => write!(f, "{host} has no address in DNS."),
+            Self::DnsTimeout => write!(f, "No name server answered for {host} in time."),
+            Self::Dns(problem) => write!(f, "The look-up of {host} failed: {problem}."),
+            Self::TooManyAnswers => write!(f, "{host} has more than {MAX_ANSWERS} addresses."),
+            Self::Connect(error) => write!(f, "Cannot connect to {endpoint}: {error}."),
+            Self::ConnectTimeout => write!(f, "{endpoint} accepted no connection in time."),
+            Self::Certificate(problem) => write!(
+                f,
+                "The certificate of {host} is refused: {problem}. For a private CA, add it to ca_files."
+            ),
+            Self::TlsIncompatible => write!(
+                f,
+                "{endpoint} and lasthop agree on no TLS version or cipher. It must offer TLS 1.3, \
+                 or TLS 1.2 with ECDHE and an AEAD cipher."
+            ),
+            Self::Tls(problem) => write!(f, "TLS with {endpoint} failed: {problem}."),
+            Self::TlsTimeout => write!(f, "{endpoint} did not finish the TLS handshake in time."),
+            Self::ProxyUnreachable(proxy, cause) => {
+                f.write_str("The proxy cannot be reached. ")?;
+                cause.describe(proxy, f)
+            }
+            Self::ProxyAnswered(answer) => write!(f, "{answer}"),
+            Self::ProxyProtocol(error) => write!(f, "The proxy's answer cannot be read: {error}."),
+            Self::ProxyUnreported => f.write_str(
+                "The proxy did not report the final address, so nothing was sent. Mode \"verify\" \
+                 needs lasthop proxy; with another proxy use \"pin\".",
+            ),
+            Self::ProxyTimeout => write!(f, "The proxy opened no tunnel to {endpoint} in time."),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cause.describe(&self.endpoint, f)
+    }
+}
+
+impl std::error::Error for Error {}

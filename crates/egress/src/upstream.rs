@@ -1,0 +1,361 @@
+//! `[upstream]` and the proxy variables: which proxy carries which destination, and as whom.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use lasthop_policy::{Endpoint, Origin, Principal, Scheme, WebUrl};
+use lasthop_settings::{Secret, SecretSource, SettingsError, SettingsFile, Step, any_case};
+use serde::{Deserialize, Serialize};
+
+use crate::credential::{ProxyCredential, basic};
+use crate::egress::ProxyVariables;
+use crate::guard::Destination;
+use crate::no_proxy::Bypass;
+
+/// How the final target is handled behind a proxy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Mode {
+    /// Resolve and judge here, and ask the proxy for the approved address.
+    #[default]
+    Pin,
+    /// Ask for the name, and judge the address that the proxy reports.
+    Verify,
+    /// Hand over the name, and leave the final address to the proxy.
+    Trust,
+}
+
+/// The proxy settings in force, as receipts show them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UpstreamSummary {
+    /// Where the proxies were named.
+    pub source: UpstreamSource,
+    /// The origin of the proxy for http.
+    pub http_proxy: Option<String>,
+    /// The origin of the proxy for https.
+    pub https_proxy: Option<String>,
+    /// What goes direct.
+    pub no_proxy: Vec<String>,
+    /// How the final target is handled.
+    pub mode: Mode,
+}
+
+/// Where the proxies were named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum UpstreamSource {
+    /// In the proxy variables.
+    Env,
+    /// In the settings file.
+    Settings,
+    /// Nowhere: everything goes direct.
+    None,
+}
+
+pub(crate) struct Upstream {
+    pub(crate) summary: Arc<UpstreamSummary>,
+    http: Option<Proxy>,
+    https: Option<Proxy>,
+    bypasses: Vec<Bypass>,
+    agent_secrets: BTreeMap<String, Secret>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Proxy {
+    pub(crate) origin: Origin,
+    authorization: Option<Secret>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a section written as [upstream]"
+)]
+struct Section {
+    proxy: Option<SecretSource>,
+    #[serde(deserialize_with = "any_case")]
+    mode: Mode,
+    no_proxy: Vec<String>,
+    agent_secrets: BTreeMap<String, SecretSource>,
+}
+
+type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+impl Upstream {
+    pub(crate) fn from_settings(
+        file: &SettingsFile,
+        variables: ProxyVariables,
+        environment: Environment<'_>,
+    ) -> Result<Self, SettingsError> {
+        let section: Section = file.section("upstream")?;
+        let error = |steps: &[Step<'_>], problem: &dyn Display| {
+            file.error_at(&[&[Step::Key("upstream")], steps].concat(), problem)
+        };
+        let bad_proxy = |problem: &dyn Display| error(&[Step::Key("proxy")], problem);
+
+        let choice = match (&section.proxy, variables) {
+            (Some(source), _) => source.read(file).map_err(|problem| bad_proxy(&problem))?,
+            (None, ProxyVariables::Honour) => Secret::new("env"),
+            (None, ProxyVariables::Ignore) => Secret::new("none"),
+        };
+        let (source, http, https) = match choice.expose() {
+            word if word.eq_ignore_ascii_case("none") => (UpstreamSource::None, None, None),
+            word if word.eq_ignore_ascii_case("env") => (
+                UpstreamSource::Env,
+                Proxy::from_variable("http_proxy", environment)?,
+                Proxy::from_variable("https_proxy", environment)?,
+            ),
+            url if url.contains(':') => {
+                let proxy = Proxy::parse(url).map_err(|problem| bad_proxy(&problem))?;
+                (UpstreamSource::Settings, Some(proxy.clone()), Some(proxy))
+            }
+            _ => {
+                return Err(bad_proxy(
+                    &r#"expected "env", "none" or a URL such as "http://proxy:3128""#,
+                ));
+            }
+        };
+
+        let (mut no_proxy, mut bypasses) = (Vec::new(), Vec::new());
+        for (at, entry) in section
+            .no_proxy
+            .iter()
+            .map(|entry| entry.trim())
+            .enumerate()
+        {
+            let steps = [Step::Key("no_proxy"), Step::Index(at)];
+            bypasses.push(Bypass::parse(entry).ok_or_else(|| error(&steps, &BYPASS_FORMS))?);
+            no_proxy.push(entry.to_owned());
+        }
+        let listed = variable("no_proxy", environment).filter(|_| source == UpstreamSource::Env);
+        let listed = listed.map(|(_, list)| list).unwrap_or_default();
+        for entry in listed
+            .split([',', ' ', '\t'])
+            .filter(|entry| !entry.is_empty())
+        {
+            // Other programs share this variable, and a skipped entry only keeps the proxy in use.
+            let Some(bypass) = Bypass::parse(entry) else {
+                tracing::warn!("an entry of NO_PROXY is skipped: {BYPASS_FORMS}");
+                continue;
+            };
+            bypasses.push(bypass);
+            no_proxy.push(entry.to_owned());
+        }
+
+        let mut agent_secrets = BTreeMap::new();
+        for (agent, source) in &section.agent_secrets {
+            let steps = [Step::Key("agent_secrets"), Step::Key(agent)];
+            let secret = source
+                .read(file)
+                .map_err(|problem| error(&steps, &problem))?;
+            agent_secrets.insert(agent.clone(), secret);
+        }
+
+        if section.mode == Mode::Trust && (http.is_some() || https.is_some()) {
+            tracing::warn!(
+                "mode is \"trust\": the proxy chooses the final address unseen, and must itself \
+                 refuse internal ones"
+            );
+        }
+        let origin = |proxy: &Option<Proxy>| proxy.as_ref().map(|proxy| proxy.origin.to_string());
+        let summary = Arc::new(UpstreamSummary {
+            source,
+            http_proxy: origin(&http),
+            https_proxy: origin(&https),
+            no_proxy,
+            mode: section.mode,
+        });
+        Ok(Self {
+            summary,
+            http,
+            https,
+            bypasses,
+            agent_secrets,
+        })
+    }
+
+    pub(crate) fn proxy_for(&self, to: &Destination<'_>) -> Option<&Proxy> {
+        let proxy = match (to.scheme, to.endpoint.port()) {
+            (Some(Scheme::Http), _) | (None, 80) => self.http.as_ref(),
+            _ => self.https.as_ref(),
+        };
+        proxy.filter(|_| {
+            !self
+                .bypasses
+                .iter()
+                .any(|bypass| bypass.covers(to.endpoint))
+        })
+    }
+
+    /// The `Proxy-Authorization` that `principal` shows to `proxy`.
+    pub(crate) fn authorization(&self, proxy: &Proxy, principal: &Principal) -> Option<Secret> {
+        match principal
+            .agent()
+            .and_then(|agent| self.agent_secrets.get_key_value(agent))
+        {
+            Some((agent, secret)) => {
+                Some(ProxyCredential::derive(agent, principal.owner(), secret).header())
+            }
+            None => proxy.authorization.clone(),
+        }
+    }
+
+    pub(crate) fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+        self.http
+            .iter()
+            .chain(&self.https)
+            .map(|proxy| proxy.origin.endpoint())
+    }
+}
+
+impl Proxy {
+    fn parse(text: &str) -> Result<Self, String> {
+        let scheme = if text.contains("://") { "" } else { "http://" };
+        let url =
+            WebUrl::parse(&format!("{scheme}{text}")).map_err(|problem| problem.to_string())?;
+        // A raw `/`, `?` or `#` in a password ends the host early, and the user name becomes it.
+        if url.path_and_query() != "/" || text.contains('#') {
+            return Err(
+                "a proxy URL has no path. Percent-encode any /, ? or # in its password".into(),
+            );
+        }
+        Ok(Self {
+            origin: url.origin().clone(),
+            authorization: url.userinfo().as_deref().map(basic),
+        })
+    }
+
+    fn from_variable(
+        name: &str,
+        environment: Environment<'_>,
+    ) -> Result<Option<Self>, SettingsError> {
+        let parse = |(name, url): (String, String)| {
+            Self::parse(&url).map_err(|problem| {
+                let advice = r#"Correct it, or set proxy = "none" under [upstream] to go direct"#;
+                SettingsError::in_file(None, format!("the variable {name}: {problem}. {advice}"))
+            })
+        };
+        variable(name, environment).map(parse).transpose()
+    }
+}
+
+/// The name and value of the spelling in force: lower case wins, and empty is unset.
+fn variable(lower_case: &str, environment: Environment<'_>) -> Option<(String, String)> {
+    [lower_case.to_owned(), lower_case.to_uppercase()]
+        .into_iter()
+        .find_map(|name| {
+            let value = environment(&name)?.trim().to_owned();
+            (!value.is_empty()).then_some((name, value))
+        })
+}
+
+const BYPASS_FORMS: &str = "expected *, a domain, an address or a range, with an optional port";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The proxy that carries `url`, or "direct", or the error.
+    fn route(settings: &str, variables: &str, url: &str) -> String {
+        let environment = |name: &str| {
+            let mut pairs = variables.split(';').filter_map(|pair| pair.split_once('='));
+            pairs
+                .find(|(key, _)| *key == name)
+                .map(|(_, value)| value.to_owned())
+        };
+        let file = SettingsFile::parse(&format!("[upstream]\n{settings}")).unwrap();
+        let (url, anyone) = (WebUrl::parse(url).unwrap(), Principal::default());
+        let to = Destination::new(&anyone, url.endpoint(), Some(url.origin().scheme()));
+        match Upstream::from_settings(&file, ProxyVariables::Honour, &environment) {
+            Ok(upstream) => upstream
+                .proxy_for(&to)
+                .map_or("direct".into(), |proxy| proxy.origin.to_string()),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn settings_and_variables_choose_the_route() {
+        for (settings, variables, url, expected) in [
+            (
+                "",
+                "HTTP_PROXY=up:1;http_proxy=low:2",
+                "http://h.example",
+                "http://low:2",
+            ),
+            (
+                "",
+                "HTTP_PROXY=up:1;http_proxy= ",
+                "http://h.example",
+                "http://up:1",
+            ),
+            ("", "HTTP_PROXY=up:1", "https://h.example", "direct"),
+            (
+                "",
+                "HTTPS_PROXY=https://u:p@up:1/",
+                "https://h.example",
+                "https://up:1",
+            ),
+            (
+                "no_proxy = ['a.example']",
+                "HTTP_PROXY=up:1;NO_PROXY=<local>, b.example",
+                "http://a.example",
+                "direct",
+            ),
+            (
+                "no_proxy = ['a.example']",
+                "HTTP_PROXY=up:1;NO_PROXY=<local>, b.example",
+                "http://b.example",
+                "direct",
+            ),
+            (
+                "no_proxy = ['a.example']",
+                "HTTP_PROXY=up:1;NO_PROXY=<local>, b.example",
+                "http://127.0.0.1",
+                "http://up:1",
+            ),
+            (
+                "proxy = 'None'",
+                "HTTP_PROXY=::",
+                "http://h.example",
+                "direct",
+            ),
+            (
+                "proxy = 'own:3128'",
+                "HTTP_PROXY=up:1;NO_PROXY=*",
+                "http://h.example",
+                "http://own:3128",
+            ),
+        ] {
+            assert_eq!(
+                route(settings, variables, url),
+                expected,
+                "{settings} {variables} {url}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_unusable_proxy_is_an_error_that_keeps_its_password() {
+        for url in [
+            "socks5://u:hunter2@p:1080",
+            "http://u:hunter2@p:x",
+            "http://u:123/hunter2@p:1",
+            "http://u:123#hunter2@p",
+        ] {
+            let from_variable = route("", &format!("https_proxy={url}"), "http://h.example");
+            let from_settings = route(&format!("proxy = '{url}'"), "", "http://h.example");
+            assert!(
+                from_variable.starts_with("settings: the variable https_proxy: "),
+                "{from_variable}"
+            );
+            assert!(from_settings.starts_with("settings:2: "), "{from_settings}");
+            assert!(!format!("{from_variable}{from_settings}").contains("hunter2"));
+        }
+    }
+}
