@@ -1,0 +1,116 @@
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use lasthop_egress::{Egress, Guard, ProxyVariables};
+use lasthop_policy::{Endpoint, Principal, WebUrl};
+use lasthop_settings::{SettingsError, SettingsFile};
+
+use crate::attempt::attempt;
+use crate::check::{Check, check};
+use crate::push::Push;
+use crate::receipt::{Receipt, Undelivered};
+use crate::settings::Settings;
+use crate::signing::Issuer;
+
+/// Sends guarded pushes. Make one and clone it: clones share the policy and the connections.
+#[derive(Clone)]
+pub struct Sender {
+    egress: Egress,
+    current: Arc<ArcSwap<Current>>,
+}
+
+/// Swapped as one, so that no attempt sees half of a reload.
+struct Current {
+    guard: Arc<Guard>,
+    settings: Settings,
+}
+
+impl Sender {
+    /// A sender under `file`. Each address or range in `allow` is opened to every owner, as by
+    /// `--allow`.
+    pub fn from_settings(file: &SettingsFile, allow: &[String]) -> Result<Self, SettingsError> {
+        let settings = Settings::read(file)?;
+        let egress = Egress::from_settings(file, allow, ProxyVariables::Honour)?;
+        let current = Arc::new(ArcSwap::from_pointee(Current {
+            guard: egress.guard(),
+            settings,
+        }));
+        Ok(Self { egress, current })
+    }
+
+    /// Makes one attempt, with its redirects. It never retries.
+    pub async fn send(&self, push: Push<'_>) -> Result<Receipt, Undelivered> {
+        let current = self.current.load_full();
+        Undelivered::unless_delivered(attempt(&current.guard, &current.settings, &push).await)
+    }
+
+    /// Whether `principal` may register `url`. It resolves the name, and connects to nothing.
+    pub async fn check(&self, principal: &Principal, url: &WebUrl) -> Check {
+        let current = self.current.load_full();
+        check(&current.guard, &current.settings, principal, url, None).await
+    }
+
+    /// The same, supposing that the name resolves to `answers`.
+    pub async fn check_resolved(
+        &self,
+        principal: &Principal,
+        url: &WebUrl,
+        answers: &[IpAddr],
+    ) -> Check {
+        let current = self.current.load_full();
+        let answers = Some(answers).filter(|answers| !answers.is_empty());
+        check(&current.guard, &current.settings, principal, url, answers).await
+    }
+
+    /// Puts new settings in force for attempts that start from now. On an error nothing changes.
+    pub fn reload(&self, file: &SettingsFile, allow: &[String]) -> Result<(), SettingsError> {
+        let settings = Settings::read(file)?;
+        self.egress.reload(file, allow)?;
+        self.current.store(Arc::new(Current {
+            guard: self.egress.guard(),
+            settings,
+        }));
+        Ok(())
+    }
+
+    /// Closes one of this process's own listeners, or its database, whatever the grants.
+    pub fn protect(&self, endpoint: impl Into<Endpoint>) {
+        self.egress.protect(endpoint);
+    }
+
+    /// The policy and proxy settings in force.
+    pub fn guard(&self) -> Arc<Guard> {
+        self.current.load().guard.clone()
+    }
+
+    /// The longest that an attempt takes.
+    pub fn timeout(&self) -> Duration {
+        self.current.load().settings.timeout
+    }
+
+    /// `max_event_size`, for [`Event::parse_within`](crate::Event::parse_within).
+    pub fn max_event_bytes(&self) -> usize {
+        self.current.load().settings.max_event_bytes
+    }
+
+    /// `issuer` under `[signing]`.
+    pub fn issuer_name(&self) -> Option<String> {
+        self.current.load().settings.issuer_name.clone()
+    }
+
+    /// The issuer, if `[signing]` gives a key too.
+    pub fn issuer(&self) -> Option<Issuer> {
+        self.current.load().settings.issuer.clone()
+    }
+}
+
+impl fmt::Debug for Sender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sender")
+            .field("policy", self.guard().policy().digest())
+            .finish_non_exhaustive()
+    }
+}

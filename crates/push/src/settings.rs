@@ -1,0 +1,86 @@
+//! `[send]` and `[signing]`.
+
+use std::time::Duration;
+
+use lasthop_settings::{
+    ByteSize, Period, SecretSource, SettingsError, SettingsFile, Step, any_case,
+};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::event::Event;
+use crate::redirect::{CredentialScope, Redirects};
+use crate::signing::{Issuer, SigningKey};
+
+pub(crate) struct Settings {
+    pub(crate) timeout: Duration,
+    pub(crate) redirects: Redirects,
+    pub(crate) credential_scope: CredentialScope,
+    pub(crate) max_event_bytes: usize,
+    pub(crate) issuer_name: Option<String>,
+    /// Set if the file gives a key too. The service keeps keys of its own.
+    pub(crate) issuer: Option<Issuer>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a section written as [send]"
+)]
+struct SendSection {
+    timeout: Option<Period>,
+    #[serde(deserialize_with = "any_case")]
+    redirects: Redirects,
+    #[serde(deserialize_with = "any_case")]
+    credential_scope: CredentialScope,
+    max_event_size: Option<ByteSize>,
+    #[serde(rename = "ca_files")]
+    _read_by_egress: IgnoredAny,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a section written as [signing]"
+)]
+struct SigningSection {
+    issuer: String,
+    key: Option<SecretSource>,
+}
+
+impl Settings {
+    pub(crate) fn read(file: &SettingsFile) -> Result<Self, SettingsError> {
+        let send: SendSection = file.section("send")?;
+        let signing: SigningSection = file.section("signing")?;
+        let bad_key = |problem: &dyn std::fmt::Display| {
+            file.error_at(&[Step::Key("signing"), Step::Key("key")], problem)
+        };
+        let issuer_name = Some(signing.issuer.trim().to_owned()).filter(|name| !name.is_empty());
+        let issuer = match (&issuer_name, signing.key) {
+            (_, None) => None,
+            (None, Some(_)) => {
+                return Err(bad_key(
+                    &r#"a key signs under a name. Add issuer = "https://your.agent""#,
+                ));
+            }
+            (Some(name), Some(key)) => {
+                let pem = key.read(file).map_err(|problem| bad_key(&problem))?;
+                let key =
+                    SigningKey::from_pem(pem.expose()).map_err(|problem| bad_key(&problem))?;
+                Some(Issuer::new(name, key))
+            }
+        };
+        Ok(Self {
+            timeout: send.timeout.unwrap_or(Period::seconds(15)).0,
+            redirects: send.redirects,
+            credential_scope: send.credential_scope,
+            max_event_bytes: send
+                .max_event_size
+                .map_or(Event::DEFAULT_MAX_BYTES, |size| size.0),
+            issuer_name,
+            issuer,
+        })
+    }
+}
