@@ -1,10 +1,14 @@
 //! One module for each subcommand.
 
 mod audit;
+mod check;
+mod completions;
 mod deliveries;
 mod keys;
 mod listen;
+mod send;
 mod serve;
+mod signing;
 
 use std::process::ExitCode;
 
@@ -12,6 +16,10 @@ use crate::Global;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Send one push, and print its receipt
+    Send(send::Args),
+    /// Say what each layer would decide about a URL, or check the settings
+    Check(check::Args),
     /// Run the delivery service: keep callbacks, queue events, retry in order
     Serve(serve::Args),
     /// Create, list and revoke the service's API keys
@@ -22,16 +30,25 @@ pub(crate) enum Command {
     Listen(listen::Args),
     /// Show on the wire, in a sealed network, what a sender really does
     Audit(audit::Args),
+    /// Make a key for signed tokens, or print its public half
+    #[command(subcommand)]
+    Signing(signing::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 impl Command {
     pub(crate) fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Send(args) => send::run(args, global),
+            Self::Check(args) => check::run(args, global),
             Self::Serve(args) => serve::run(args, global),
             Self::Keys(args) => keys::run(args, global),
             Self::Deliveries(args) => deliveries::run(args, global),
             Self::Listen(args) => listen::run(args, global),
             Self::Audit(args) => audit::run(args, global),
+            Self::Signing(args) => signing::run(args, global),
+            Self::Completions(args) => completions::run(args),
         }
     }
 }

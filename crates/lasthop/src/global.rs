@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use clap::builder::NonEmptyStringValueParser;
+use lasthop_policy::Principal;
 use lasthop_settings::{SettingsError, SettingsFile};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -54,5 +56,23 @@ impl Global {
             false => lines.boxed(),
         };
         tracing_subscriber::registry().with(lines).with(ours).init();
+    }
+}
+
+/// The flags that say who is asking.
+#[derive(clap::Args)]
+pub(crate) struct Asker {
+    /// The caller on whose behalf the agent sends. Grants are by owner
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    owner: Option<String>,
+
+    /// The server that sends
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    agent: Option<String>,
+}
+
+impl Asker {
+    pub(crate) fn principal(&self) -> Principal {
+        Principal::from_parts(self.agent.as_deref(), self.owner.as_deref())
     }
 }

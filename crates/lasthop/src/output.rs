@@ -1,0 +1,116 @@
+//! Results on standard output, for a person or for a program.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use lasthop_policy::Answer;
+use lasthop_push::{CredentialKind, Evidence, Hop, Receipt, Route, Sent};
+
+/// Prints one result. A reader that has gone away, as `head` does, changes no exit code.
+pub(crate) fn print(text: impl Display) -> io::Result<()> {
+    match writeln!(io::stdout().lock(), "{text}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
+pub(crate) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
+    print(serde_json::to_string_pretty(value)?)
+}
+
+/// A receipt, hop by hop.
+pub(crate) fn account(receipt: &Receipt) -> String {
+    let mut lines = vec![match (receipt.layer, &receipt.reason) {
+        (Some(layer), Some(reason)) => format!("{} at layer {layer} ({reason})", receipt.outcome),
+        _ => receipt.outcome.to_string(),
+    }];
+    lines.push(format!("{}\n", receipt.message));
+    for (number, hop) in (1..).zip(&receipt.hops) {
+        lines.push(row(
+            &format!("hop {number}"),
+            format!("{}  {} ms", hop.url, hop.elapsed_ms),
+        ));
+        lines.extend(
+            steps(hop)
+                .into_iter()
+                .map(|(step, what)| row(&format!("  {step}"), what)),
+        );
+    }
+    lines.extend(receipt.rule.as_ref().map(|rule| row("rule", rule)));
+    lines.push(row("event", &receipt.event_id));
+    if receipt.retryable {
+        lines.push(row(
+            "retry",
+            format!("it may help: add --event-id {}", receipt.event_id),
+        ));
+    }
+    lines.extend(receipt.suggested_grant.as_deref().map(grant_advice));
+    lines.join("\n")
+}
+
+fn steps(hop: &Hop) -> Vec<(&'static str, String)> {
+    let mut steps = Vec::new();
+    if !hop.resolved.is_empty() {
+        steps.push(("judged", answers(&hop.resolved)));
+    }
+    if let Some(peer) = hop.dialed {
+        steps.push((
+            if hop.route == Route::Proxy {
+                "proxy"
+            } else {
+                "dialed"
+            },
+            peer.to_string(),
+        ));
+    }
+    steps.extend(
+        match (hop.evidence, hop.target) {
+            (Some(Evidence::Pinned), Some(target)) => Some(format!("{target}, which we asked for")),
+            (Some(Evidence::Reported), Some(target)) => {
+                Some(format!("{target}, as the proxy reported"))
+            }
+            (Some(Evidence::Unverified), _) => Some("unknown: the proxy chose it".to_owned()),
+            _ => None,
+        }
+        .map(|target| ("target", target)),
+    );
+    let credentials = hop.credentials.iter().map(|kind| match kind {
+        CredentialKind::Token => "the token",
+        CredentialKind::Jwt => "a signed Bearer token",
+        CredentialKind::Signature => "a signature",
+        _ => "Authorization",
+    });
+    let credentials = match hop.credentials.is_empty() {
+        true => "no credentials".to_owned(),
+        false => Vec::from_iter(credentials).join(" and "),
+    };
+    steps.push((
+        "sent",
+        match hop.sent {
+            Sent::None => "nothing".to_owned(),
+            Sent::Partial => format!("part of the event, with {credentials}"),
+            Sent::Full => format!("the event, with {credentials}"),
+        },
+    ));
+    steps.extend(hop.status.map(|status| ("answer", status.to_string())));
+    steps
+}
+
+pub(crate) fn answers(answers: &[Answer]) -> String {
+    let answer = |answer: &Answer| {
+        format!(
+            "{} {}",
+            answer.address,
+            if answer.allowed { "allowed" } else { "refused" }
+        )
+    };
+    Vec::from_iter(answers.iter().map(answer)).join(", ")
+}
+
+pub(crate) fn grant_advice(grant: &str) -> String {
+    format!("\nTo allow it, add this to the file that --config names:\n\n{grant}")
+}
+
+pub(crate) fn row(label: &str, value: impl Display) -> String {
+    format!("{label:<10}{value}")
+}
