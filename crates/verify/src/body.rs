@@ -11,7 +11,7 @@ use http_body_util::BodyExt;
 use crate::{BoxError, Reason, Refusal};
 
 /// How many bodies of the largest size may be arriving at once.
-const FULL_BODIES_AT_ONCE: usize = 64;
+const FULL_BODIES_AT_ONCE: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct BodyReader {

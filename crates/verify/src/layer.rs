@@ -49,8 +49,8 @@ pub enum Verdict {
 }
 
 impl VerifyLayer {
-    /// The default for [`max_body`](Self::max_body): 4 MiB.
-    pub const DEFAULT_MAX_BODY: usize = 4 * 1024 * 1024;
+    /// The default for [`max_body`](Self::max_body): 16 MiB, the most that lasthop sends by default.
+    pub const DEFAULT_MAX_BODY: usize = 16 * 1024 * 1024;
 
     /// Remembers duplicates in a [`MemoryStore`], and logs refusals through `tracing`.
     pub fn new(verifier: Verifier) -> Self {
@@ -75,7 +75,7 @@ impl VerifyLayer {
         }
     }
 
-    /// Refuses a larger body. All bodies still arriving may together hold 64 times as much.
+    /// Refuses a larger body. All bodies still arriving may together hold 16 times as much.
     pub fn max_body(mut self, bytes: usize) -> Self {
         self.bodies.max_bytes = bytes;
         self

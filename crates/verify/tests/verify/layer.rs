@@ -196,7 +196,7 @@ async fn a_body_is_limited_in_size_and_time() {
 async fn unfinished_bodies_share_a_budget_and_give_it_back() {
     let app = App::behind(layer("s3cret").max_body(BODY.len()));
     let mut stalled = Vec::new();
-    for _ in 0..64 {
+    for _ in 0..16 {
         assert_eq!(app.post(with_token(&[])).await, 202);
         let body = stream::iter([Ok::<_, Infallible>(BODY)]).chain(stream::pending());
         let mut sending = Box::pin(app.send(Method::POST, headers(&[]), Body::from_stream(body)));
