@@ -16,6 +16,8 @@ use tokio::sync::{mpsc, oneshot};
 
 pub(crate) const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 pub(crate) const EVENT: &str = r#"{"statusUpdate": {"taskId": "t-1", "status": {"state": "TASK_STATE_COMPLETED"}, "metadata": {"note": "résumé"}}}"#;
+pub(crate) const ISSUER: &str = "https://agent.example";
+pub(crate) const SECRET: &str = "whsec_YSBzZWNyZXQgdGhhdCBvbmx5IHRoZXNlIHRlc3RzIHVzZQ==";
 
 /// Waits for something that should take a moment.
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
@@ -45,6 +47,13 @@ pub(crate) fn lasthop(args: &[&str]) -> Command {
 
 pub(crate) fn listen(args: &[&str]) -> Command {
     lasthop(&[&["listen", "--listen", "127.0.0.1:0"], args].concat())
+}
+
+/// What a command prints. It must succeed.
+pub(crate) async fn output_of(command: &mut Command) -> String {
+    let output = soon(command.output()).await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
 }
 
 /// A receiving process, which is ended when this is dropped.
@@ -169,11 +178,17 @@ pub(crate) fn status_of(head: &str) -> u16 {
 }
 
 /// Serves `router` until the test ends, and returns its origin.
-pub(crate) async fn serve(router: Router) -> String {
+async fn serve(router: Router) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(async { axum::serve(listener, router).await });
     origin
+}
+
+/// Publishes a key set, and returns its URL.
+pub(crate) async fn serve_keys(jwks: String) -> String {
+    let path = "/.well-known/jwks.json";
+    serve(Router::new().route(path, axum::routing::get(jwks))).await + path
 }
 
 /// A server whose every answer the test gives by hand.

@@ -5,3 +5,6 @@
 mod forwarding;
 mod harness;
 mod listen;
+mod peers;
+mod they_sign;
+mod we_sign;
