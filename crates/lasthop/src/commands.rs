@@ -6,6 +6,7 @@ mod completions;
 mod deliveries;
 mod keys;
 mod listen;
+mod proxy;
 mod send;
 mod serve;
 mod signing;
@@ -20,6 +21,8 @@ pub(crate) enum Command {
     Send(send::Args),
     /// Say what each layer would decide about a URL, or check the settings
     Check(check::Args),
+    /// Run the enforcing proxy, which applies the policy for any HTTP client
+    Proxy(proxy::Args),
     /// Run the delivery service: keep callbacks, queue events, retry in order
     Serve(serve::Args),
     /// Create, list and revoke the service's API keys
@@ -42,6 +45,7 @@ impl Command {
         match self {
             Self::Send(args) => send::run(args, global),
             Self::Check(args) => check::run(args, global),
+            Self::Proxy(args) => proxy::run(args, global),
             Self::Serve(args) => serve::run(args, global),
             Self::Keys(args) => keys::run(args, global),
             Self::Deliveries(args) => deliveries::run(args, global),

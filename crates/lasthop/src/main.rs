@@ -3,7 +3,6 @@
 mod commands;
 mod global;
 mod output;
-#[allow(dead_code, reason = "the commands are not wired yet")]
 mod process;
 
 use std::process::ExitCode;

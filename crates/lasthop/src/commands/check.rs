@@ -32,6 +32,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let settings = global.settings()?;
     let sender = Sender::from_settings(&settings, &global.allow)?;
     let Some(url) = &args.url else {
+        lasthop_proxy::Settings::read(&settings)?;
         describe_settings(&sender, global)?;
         return Ok(ExitCode::SUCCESS);
     };

@@ -1,0 +1,204 @@
+//! Starts, reloads and drains the proxy.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lasthop_egress::{Egress, ProxyVariables};
+use lasthop_listener::{BindError, Listener};
+use lasthop_settings::{SettingsError, SettingsFile, Step};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::log::Log;
+use crate::metrics::Metrics;
+use crate::settings::Settings;
+use crate::state::{Phase, Rules, Shared, State};
+use crate::{client, operations};
+
+/// What the command line decides. It holds for the life of the process.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Where clients connect.
+    pub listen: SocketAddr,
+    /// Where metrics and health are served, in place of the setting.
+    pub operations_listen: Option<SocketAddr>,
+    /// Whether to serve callers who give no credentials, wherever the listener is.
+    pub anonymous: bool,
+    /// Addresses and ranges that are open to everyone.
+    pub allow: Vec<String>,
+}
+
+impl Options {
+    /// Listens on `listen`, and opens nothing more than the settings do.
+    pub fn new(listen: SocketAddr) -> Self {
+        Self {
+            listen,
+            operations_listen: None,
+            anonymous: false,
+            allow: Vec::new(),
+        }
+    }
+}
+
+/// A running proxy. Clones are handles to the same one.
+#[derive(Clone)]
+pub struct Proxy {
+    shared: Arc<Shared>,
+    egress: Egress,
+    options: Options,
+}
+
+/// Why the proxy did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// A mistake in the settings.
+    #[error(transparent)]
+    Settings(#[from] SettingsError),
+    /// An address is in use, or is not ours.
+    #[error(transparent)]
+    Bind(#[from] BindError),
+}
+
+impl Proxy {
+    /// Starts serving on the current runtime, and writes one JSON line for each decision to `log`.
+    pub fn start(
+        file: &SettingsFile,
+        options: Options,
+        log: impl Write + Send + 'static,
+    ) -> Result<Self, StartError> {
+        let settings = read_settings(file, &options)?;
+        let egress = Egress::from_settings(file, &options.allow, ProxyVariables::Ignore)?;
+        raise_descriptor_limit();
+        let listener = Listener::bind(options.listen, settings.tls.clone())?;
+        let operations = options.operations_listen.or(settings.operations_listen);
+        let operations = operations
+            .map(|address| Listener::bind(address, None))
+            .transpose()?;
+
+        let rules = rules(&egress, settings, &options);
+        let shared = Arc::new(Shared {
+            state: watch::Sender::new(State {
+                rules,
+                phase: Phase::Running,
+            }),
+            limits: Arc::default(),
+            log: Log::start(log),
+            metrics: Metrics::new(),
+            via: format!("1.1 lasthop-{:08x}", fastrand::u32(..)),
+        });
+        if let Some(listener) = operations {
+            egress.protect(listener.address());
+            tracing::info!("metrics and health at {}", listener.url());
+            tokio::spawn(operations::serve(listener, shared.clone()));
+        }
+        egress.protect(listener.address());
+        tracing::info!("listening on {}", listener.url());
+        tokio::spawn(accept(listener, shared.clone()));
+        Ok(Self {
+            shared,
+            egress,
+            options,
+        })
+    }
+
+    /// Puts `file` in force, and closes what it no longer allows. On an error nothing changes.
+    pub fn reload(&self, file: Result<SettingsFile, SettingsError>) -> Result<(), SettingsError> {
+        let reloaded = file.and_then(|file| {
+            let settings = read_settings(&file, &self.options)?;
+            self.egress.reload(&file, &self.options.allow)?;
+            let rules = rules(&self.egress, settings, &self.options);
+            self.shared.state.send_modify(|state| state.rules = rules);
+            Ok(())
+        });
+        self.shared.metrics.reloaded(reloaded.is_ok());
+        reloaded
+    }
+
+    /// Stops accepting, lets open requests and tunnels finish for `drain_timeout`, and closes the rest.
+    pub async fn drain(self) {
+        let state = &self.shared.state;
+        let patience = state.borrow().rules.settings.drain_timeout;
+        for (phase, wait) in [(Phase::Draining, patience), (Phase::Closing, CLOSING_TIME)] {
+            state.send_modify(|state| state.phase = phase);
+            let _ = timeout(wait, state.closed()).await;
+        }
+        let shared = self.shared.clone();
+        let _ = timeout(
+            CLOSING_TIME,
+            tokio::task::spawn_blocking(move || shared.log.flush()),
+        )
+        .await;
+    }
+}
+
+async fn accept(listener: Listener, shared: Arc<Shared>) {
+    let accepting = async {
+        loop {
+            tokio::spawn(client::serve(
+                listener.accept().await,
+                shared.clone(),
+                shared.state.subscribe(),
+            ));
+        }
+    };
+    let mut state = shared.state.subscribe();
+    tokio::select! {
+        () = accepting => {}
+        () = shared.announce_expiries() => {}
+        _ = state.wait_for(|state| state.phase != Phase::Running) => {}
+    }
+}
+
+fn read_settings(file: &SettingsFile, options: &Options) -> Result<Settings, SettingsError> {
+    let settings = Settings::read(file)?;
+    if settings.agents.is_empty()
+        && !options.anonymous
+        && !options.listen.ip().to_canonical().is_loopback()
+    {
+        let problem = format!(
+            "anyone who can reach {} could use this proxy. Add agent_secrets under [proxy], \
+             listen on loopback, or pass --anonymous",
+            options.listen
+        );
+        return Err(file.error_at(&[Step::Key("proxy")], problem));
+    }
+    if settings.report_only {
+        tracing::warn!(
+            r#"report_only is set: public = "deny" and host denies are logged, not enforced"#
+        );
+    }
+    Ok(settings)
+}
+
+fn rules(egress: &Egress, settings: Settings, options: &Options) -> Arc<Rules> {
+    let admits_anonymous = options.anonymous || settings.agents.is_empty();
+    Arc::new(Rules {
+        guard: egress.guard(),
+        settings,
+        admits_anonymous,
+    })
+}
+
+/// A tunnel takes two descriptors, and the usual soft limit is 1,024.
+fn raise_descriptor_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        if let Err(error) = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: maximum,
+                maximum,
+            },
+        ) {
+            tracing::debug!(%error, "cannot raise the limit on open files");
+        }
+    }
+}
+
+const CLOSING_TIME: Duration = Duration::from_secs(2);

@@ -1,0 +1,100 @@
+//! `[proxy]`.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::time::Duration;
+
+use lasthop_listener::{ServerTls, TlsSettings};
+use lasthop_settings::{ByteSize, Period, Secret, SecretSource, SettingsError, SettingsFile, Step};
+use serde::Deserialize;
+
+/// The `[proxy]` section, with its secrets and certificate read.
+#[derive(Debug)]
+pub struct Settings {
+    /// Each agent's secret, and then the one it is replacing.
+    pub(crate) agents: BTreeMap<String, Vec<Secret>>,
+    pub(crate) tls: Option<ServerTls>,
+    pub(crate) operations_listen: Option<SocketAddr>,
+    pub(crate) report_only: bool,
+    pub(crate) max_connections: usize,
+    pub(crate) max_connections_per_principal: usize,
+    pub(crate) requests_per_second: Option<NonZeroU32>,
+    pub(crate) max_head_bytes: usize,
+    pub(crate) header_timeout: Duration,
+    pub(crate) connect_timeout: Duration,
+    pub(crate) idle_timeout: Duration,
+    pub(crate) drain_timeout: Duration,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a section written as [proxy]"
+)]
+struct Section {
+    agent_secrets: BTreeMap<String, SecretSource>,
+    previous_agent_secrets: BTreeMap<String, SecretSource>,
+    tls: Option<TlsSettings>,
+    operations_listen: Option<SocketAddr>,
+    report_only: bool,
+    max_connections: Option<NonZeroUsize>,
+    max_connections_per_principal: Option<NonZeroUsize>,
+    requests_per_second_per_principal: Option<NonZeroU32>,
+    max_header_size: Option<ByteSize>,
+    header_timeout: Option<Period>,
+    connect_timeout: Option<Period>,
+    idle_timeout: Option<Period>,
+    drain_timeout: Option<Period>,
+}
+
+impl Settings {
+    /// Reads the section.
+    pub fn read(file: &SettingsFile) -> Result<Self, SettingsError> {
+        let section: Section = file.section("proxy")?;
+        let mut agents = BTreeMap::<_, Vec<_>>::new();
+        for (key, sources) in [
+            ("agent_secrets", &section.agent_secrets),
+            ("previous_agent_secrets", &section.previous_agent_secrets),
+        ] {
+            for (agent, source) in sources {
+                let steps = [Step::Key("proxy"), Step::Key(key), Step::Key(agent)];
+                let secret = source
+                    .read(file)
+                    .map_err(|problem| file.error_at(&steps, problem))?;
+                if secret.expose().len() < GUESSABLE_BELOW {
+                    tracing::warn!(
+                        agent,
+                        "this agent's secret is short: an owner's credential lets its holder test guesses"
+                    );
+                }
+                agents.entry(agent.clone()).or_default().push(secret);
+            }
+        }
+        let seconds =
+            |period: Option<Period>, default| period.unwrap_or(Period::seconds(default)).0;
+        Ok(Self {
+            agents,
+            tls: section.tls.map(|tls| tls.load(file, "proxy")).transpose()?,
+            operations_listen: section.operations_listen,
+            report_only: section.report_only,
+            max_connections: section.max_connections.map_or(100_000, NonZeroUsize::get),
+            max_connections_per_principal: (section.max_connections_per_principal)
+                .map_or(20_000, NonZeroUsize::get),
+            requests_per_second: section.requests_per_second_per_principal,
+            max_head_bytes: section.max_header_size.map_or(64 << 10, |size| size.0),
+            header_timeout: seconds(section.header_timeout, 10),
+            connect_timeout: seconds(section.connect_timeout, 10),
+            idle_timeout: seconds(section.idle_timeout, 900),
+            drain_timeout: seconds(section.drain_timeout, 25),
+        })
+    }
+
+    /// The current secret of `agent`.
+    pub fn secret_of(&self, agent: &str) -> Option<&Secret> {
+        self.agents.get(agent)?.first()
+    }
+}
+
+const GUESSABLE_BELOW: usize = 16;
