@@ -1,0 +1,265 @@
+//! A2A's four operations on push configs, and the check that comes before a create.
+
+use axum::Json;
+use axum::body::Body;
+use lasthop_push::{Check, OWNER_MESSAGE, Principal, PushConfig, WebUrl};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::auth::Caller;
+use super::extract::{self, Path, Query};
+use super::{ApiError, App, Result};
+use crate::db::StoreError;
+use crate::dispatch;
+use crate::ids::{Millis, Name, Serial, Task};
+use crate::service::Node;
+use crate::store::configs::{self, Callback, Config, Registration};
+use crate::store::{Refusal, tasks};
+
+/// A2A's `TaskPushNotificationConfig` without its secrets, and what lasthop knows besides.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct View {
+    id: Name,
+    task_id: Name,
+    url: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    authentication: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tenant: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<Value>,
+    agent: Name,
+    owner: Name,
+    registered_by: String,
+    stopped: bool,
+    created_at: Millis,
+    updated_at: Millis,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Listing {
+    configs: Vec<View>,
+    next_page_token: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Options {
+    #[serde(alias = "page_size")]
+    page_size: Option<usize>,
+    #[serde(alias = "page_token")]
+    page_token: Option<String>,
+    /// For an admin, since agents may share a task id.
+    agent: Option<String>,
+}
+
+pub(super) async fn create(
+    node: App,
+    caller: Caller,
+    Path(task): Path<String>,
+    body: Body,
+) -> Result<Json<View>> {
+    let (task, owner) = (caller.task(&task)?, caller.owner()?.clone());
+    let body = extract::small_body(body).await?;
+    let asked = (task.clone(), owner.clone());
+    let may = (node.database).read(move |tx| configs::may_register(tx, &asked.0, &asked.1));
+    if !may.await? {
+        note_refusal(&node, &caller, "owner", "not_an_owner", None);
+        return Err(Refusal::NoSuchTask.into());
+    }
+
+    let config = PushConfig::from_json(&body).map_err(invalid)?;
+    if config.task_id().is_some_and(|id| id != task.id.as_str()) {
+        return Err(invalid("its `taskId` is not the task in the path"));
+    }
+    let id = config.id().map(|id| Name::parse("the config's id", id));
+    let id = id.transpose()?.unwrap_or_else(|| Name::random("cfg"));
+    let callback = callback(&config, &body)?;
+    screen(&node, &caller, &config).await?;
+    let registration = Registration {
+        task,
+        owner,
+        id,
+        callback,
+        destination: config.url().origin().to_string(),
+        registered_by: caller.key.id.clone(),
+        configs_per_task: node.intake.configs_per_task,
+        secret_overlap: node.intake.secret_overlap,
+    };
+    let vault = node.vault.clone();
+    let stored = (node.database).write(move |tx| configs::put(tx, &vault, &registration));
+    Ok(Json(view(&node, &caller, stored.await??)?))
+}
+
+pub(super) async fn check(node: App, caller: Caller, body: Body) -> Result<Json<Check>> {
+    let body = extract::small_body(body).await?;
+    caller.agent().and(caller.owner())?;
+    let config = PushConfig::from_json(&body).map_err(invalid)?;
+    screen(&node, &caller, &config).await.map(Json)
+}
+
+pub(super) async fn get(
+    node: App,
+    caller: Caller,
+    Path((task, id)): Path<(String, String)>,
+    Query(options): Query<Options>,
+) -> Result<Json<View>> {
+    let mut visible = visible(&node, &caller, &task, &options).await?.into_iter();
+    let config = visible.find(|config| config.callback.id.as_str() == id);
+    let missing = || ApiError::not_found("config_not_found", "The push config was not found.");
+    Ok(Json(view(&node, &caller, config.ok_or_else(missing)?)?))
+}
+
+pub(super) async fn list(
+    node: App,
+    caller: Caller,
+    Path(task): Path<String>,
+    Query(options): Query<Options>,
+) -> Result<Json<Listing>> {
+    let after = extract::page_token(&options.page_token)?.unwrap_or(Serial::MIN);
+    let size = extract::page_size(options.page_size);
+    let mut configs = visible(&node, &caller, &task, &options).await?;
+    configs.retain(|config| config.key > after);
+    let next_page_token = extract::end_page(&mut configs, size, |config| config.key);
+    let views = configs
+        .into_iter()
+        .map(|config| view(&node, &caller, config));
+    Ok(Json(Listing {
+        configs: views.collect::<Result<_>>()?,
+        next_page_token: next_page_token.unwrap_or_default(),
+    }))
+}
+
+pub(super) async fn delete(
+    node: App,
+    caller: Caller,
+    Path((task, id)): Path<(String, String)>,
+) -> Result<Json<Value>> {
+    let (task, owner) = (caller.task(&task)?, caller.owner()?.clone());
+    let id = Name::parse("the config's id", &id)?;
+    let deleted = (node.database).write(move |tx| configs::delete(tx, &task, &owner, &id));
+    dispatch::outlast(&node.database, deleted.await??).await;
+    Ok(Json(json!({})))
+}
+
+/// The task's configs that this caller may read.
+async fn visible(
+    node: &Node,
+    caller: &Caller,
+    task: &str,
+    options: &Options,
+) -> Result<Vec<Config>> {
+    let (id, owner) = (Name::task_id(task)?, caller.owner.clone());
+    let Some(agent) = caller.agent.clone() else {
+        let agent = extract::name("`agent`", &options.agent)?;
+        let all =
+            (node.database).read(move |tx| configs::list(tx, &id, agent.as_ref(), owner.as_ref()));
+        return Ok(all.await?);
+    };
+    let (task, owner) = (Task { agent, id }, caller.owner()?.clone());
+    let own = node.database.read(move |tx| {
+        if !tasks::is_owner(tx, &task, &owner)? {
+            return Ok(Err(Refusal::NoSuchTask));
+        }
+        configs::list(tx, &task.id, Some(&task.agent), Some(&owner)).map(Ok)
+    });
+    Ok(own.await??)
+}
+
+async fn screen(node: &Node, caller: &Caller, config: &PushConfig) -> Result<Check> {
+    if config.wants_jwt() && node.sender.issuer_name().is_none() {
+        let message = "This agent does not sign tokens. Give `authentication.credentials`.";
+        return Err(ApiError::invalid("no_issuer", message)
+            .because("Bearer with no credentials asks for a JWT. Set `issuer` under [signing]."));
+    }
+    let principal = Principal::new(caller.agent()?.as_str(), caller.owner()?.as_str());
+    let check = node.sender.check(&principal, config.url()).await;
+    if check.allowed {
+        return Ok(check);
+    }
+    let layer = check.layer.map_or("screen", |layer| layer.as_str());
+    let reason = check.reason.unwrap_or("refused");
+    note_refusal(node, caller, layer, reason, Some(&check));
+    Err(ApiError::invalid(reason, OWNER_MESSAGE)
+        .at(layer)
+        .because(check.message))
+}
+
+fn note_refusal(
+    node: &Node,
+    by: &Caller,
+    layer: &'static str,
+    reason: &str,
+    check: Option<&Check>,
+) {
+    node.metrics.refused_registration(layer);
+    tracing::info!(
+        layer,
+        reason,
+        rule = check.and_then(|check| check.rule.as_deref()),
+        agent = by.key.name,
+        owner = by.owner.as_ref().map(Name::as_str),
+        url = check.map(|check| &check.url),
+        explanation = check.map(|check| &check.message),
+        "registration refused"
+    );
+}
+
+/// What is stored: the checked config, and the fields that are only kept for the agent.
+fn callback(config: &PushConfig, json: &[u8]) -> Result<Callback> {
+    let mut fields: Value = serde_json::from_slice(json).map_err(invalid)?;
+    let metadata = Some(fields["metadata"].take()).filter(|it| !it.is_null());
+    let tenant = fields["tenant"].as_str().filter(|it| !it.is_empty());
+    if json!([tenant, metadata]).to_string().len() > MAX_KEPT_BYTES {
+        return Err(invalid(
+            "`tenant` and `metadata` are larger than 4 KiB together",
+        ));
+    }
+    let authentication = config.authentication();
+    let credentials = authentication.and_then(|it| it.credentials.as_ref());
+    Ok(Callback {
+        url: config.url().to_secret().expose().to_owned(),
+        token: config.token().map(|token| token.expose().to_owned()),
+        scheme: authentication.map(|it| it.scheme.clone()),
+        credentials: credentials.map(|it| it.expose().to_owned()),
+        tenant: tenant.map(str::to_owned),
+        metadata,
+        previous_secret: None,
+    })
+}
+
+/// The owner reads back what they wrote, less the secrets. An admin sees the origin alone.
+fn view(node: &Node, caller: &Caller, config: Config) -> Result<View> {
+    let stored = config.callback;
+    let (url, own) = match caller.agent {
+        None => (config.destination, Callback::default()),
+        Some(_) => {
+            let own = stored.open(&node.vault)?;
+            let url = WebUrl::parse(&own.url).map_err(|_| StoreError::Unreadable("a URL"))?;
+            (url.without_password(), own)
+        }
+    };
+    Ok(View {
+        id: stored.id,
+        task_id: stored.task.id,
+        url,
+        authentication: own.scheme.map(|scheme| json!({"scheme": scheme})),
+        tenant: own.tenant,
+        metadata: own.metadata,
+        agent: stored.task.agent,
+        owner: stored.owner,
+        registered_by: config.registered_by,
+        stopped: config.stopped,
+        created_at: config.created_at,
+        updated_at: config.updated_at,
+    })
+}
+
+fn invalid(problem: impl std::fmt::Display) -> ApiError {
+    let message = format!("The push config is invalid: {problem}.");
+    ApiError::invalid("invalid_config", message).at("screen")
+}
+
+const MAX_KEPT_BYTES: usize = 4096;

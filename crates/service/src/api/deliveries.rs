@@ -1,0 +1,199 @@
+//! The ledger: reading deliveries, and replaying them.
+
+use axum::Json;
+use http::StatusCode;
+use jiff::Timestamp;
+use lasthop_policy::WebUrl;
+use serde::{Deserialize, Serialize};
+
+use super::auth::Caller;
+use super::extract::{self, Path, Query, bad_query, given};
+use super::{ApiError, App, Result};
+use crate::db::{self, Tx};
+use crate::ids::{DeliveryId, Millis, Name, Serial};
+use crate::store::State;
+use crate::store::ledger::{self, Delivery, Filter, Page};
+use crate::store::replay::{self, Replayed};
+
+/// An unknown parameter is refused: a mistyped filter would replay everything.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Search {
+    task: Option<String>,
+    owner: Option<String>,
+    agent: Option<String>,
+    config: Option<String>,
+    state: Option<String>,
+    destination: Option<String>,
+    since: Option<String>,
+    until: Option<String>,
+    #[serde(alias = "pageSize", alias = "limit")]
+    page_size: Option<usize>,
+    #[serde(alias = "pageToken")]
+    page_token: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Listing {
+    deliveries: Vec<Delivery>,
+    next_page_token: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct Tally {
+    replayed: usize,
+    /// Those whose config is deleted or stopped.
+    skipped: usize,
+    next_page_token: Option<String>,
+}
+
+/// Newest first.
+pub(super) async fn list(
+    node: App,
+    caller: Caller,
+    Query(search): Query<Search>,
+) -> Result<Json<Listing>> {
+    let page = Page::Before(extract::page_token(&search.page_token)?.unwrap_or(Serial::MAX));
+    let size = extract::page_size(search.page_size);
+    let Some(filter) = search.filter(&caller)? else {
+        return Ok(Json::default());
+    };
+    let found = (node.database).read(move |tx| ledger::list(tx, &filter, page, size + 1));
+    let mut deliveries = found.await?;
+    let next_page_token = extract::end_page(&mut deliveries, size, |it| it.id.0);
+    Ok(Json(Listing {
+        deliveries,
+        next_page_token,
+    }))
+}
+
+pub(super) async fn get(
+    node: App,
+    caller: Caller,
+    Path(id): Path<String>,
+) -> Result<Json<Delivery>> {
+    let filter = only(id, caller)?;
+    let found = node.database.read(move |tx| find(tx, &filter)).await?;
+    found.map(Json).ok_or_else(no_such_delivery)
+}
+
+pub(super) async fn replay(
+    node: App,
+    caller: Caller,
+    Path(id): Path<String>,
+) -> Result<(StatusCode, Json<Delivery>)> {
+    let filter = only(id, caller)?;
+    let replayed = node.database.write(move |tx| {
+        let keys = ledger::keys(tx, &filter, Page::After(Serial::MIN), 1)?;
+        Ok(replay::replay(tx, &keys)?.pop().zip(find(tx, &filter)?))
+    });
+    match replayed.await?.ok_or_else(no_such_delivery)? {
+        (Replayed::Queued, delivery) => Ok((StatusCode::ACCEPTED, Json(delivery))),
+        (Replayed::ConfigDeleted, _) => Err(ApiError::conflict(
+            "config_deleted",
+            "This delivery's config is deleted. Create one with the same id, then replay.",
+        )),
+        (Replayed::ConfigStopped, _) => Err(ApiError::conflict(
+            "config_stopped",
+            "The receiver answered 410, which stopped this config. Update it, then replay.",
+        )),
+    }
+}
+
+/// Oldest first, so that each lane gets its events back in their order.
+pub(super) async fn replay_all(
+    node: App,
+    caller: Caller,
+    Query(search): Query<Search>,
+) -> Result<(StatusCode, Json<Tally>)> {
+    let page = Page::After(extract::page_token(&search.page_token)?.unwrap_or(Serial::MIN));
+    let size = extract::page_size(search.page_size.or(Some(usize::MAX)));
+    let Some(mut filter) = search.filter(&caller)? else {
+        return Ok((StatusCode::ACCEPTED, Json::default()));
+    };
+    if filter.states.is_empty() {
+        filter.states = vec![State::Dead, State::Denied];
+    }
+    let found = (node.database).read(move |tx| ledger::keys(tx, &filter, page, size + 1));
+    let mut keys = found.await?;
+    let next_page_token = extract::end_page(&mut keys, size, |key| *key);
+    let results = node
+        .database
+        .write(move |tx| replay::replay(tx, &keys))
+        .await?;
+    let replayed = results.iter().filter(|it| **it == Replayed::Queued).count();
+    let tally = Tally {
+        replayed,
+        skipped: results.len() - replayed,
+        next_page_token,
+    };
+    Ok((StatusCode::ACCEPTED, Json(tally)))
+}
+
+impl Search {
+    /// What was asked for, within what the caller may see. `None` if nothing can be both.
+    fn filter(&self, caller: &Caller) -> Result<Option<Filter>> {
+        let agent = both(&caller.agent, extract::name("`agent`", &self.agent)?);
+        let owner = both(&caller.owner, extract::name("`owner`", &self.owner)?);
+        let states = given(&self.state).into_iter().flat_map(|it| it.split(','));
+        let mut states = states.map(state).collect::<Result<Vec<_>>>()?;
+        states.sort_by_key(|state| state.name());
+        states.dedup();
+        let filter = Filter {
+            task: given(&self.task).map(Name::task_id).transpose()?,
+            config_id: extract::name("`config`", &self.config)?,
+            destination: given(&self.destination).map(origin).transpose()?,
+            states,
+            since: given(&self.since).map(time).transpose()?,
+            until: given(&self.until).map(time).transpose()?,
+            ..Filter::default()
+        };
+        Ok((agent.zip(owner)).map(|(agent, owner)| Filter {
+            agent,
+            owner,
+            ..filter
+        }))
+    }
+}
+
+fn both(allowed: &Option<Name>, asked: Option<Name>) -> Option<Option<Name>> {
+    match (allowed, asked) {
+        (Some(allowed), Some(asked)) if *allowed != asked => None,
+        (allowed, asked) => Some(asked.or_else(|| allowed.clone())),
+    }
+}
+
+fn state(text: &str) -> Result<State> {
+    let message = "`state` takes pending, delivered, denied, dead or canceled, joined by commas.";
+    State::named(text.trim()).ok_or_else(|| bad_query(message))
+}
+
+fn origin(text: &str) -> Result<String> {
+    let message = "`destination` takes an origin, such as https://hooks.example.com.";
+    let url = WebUrl::parse(text).map_err(|_| bad_query(message))?;
+    Ok(url.origin().to_string())
+}
+
+fn time(text: &str) -> Result<Millis> {
+    let message = "`since` and `until` take a time such as 2027-01-05T10:00:00Z.";
+    let time = text.trim().parse::<Timestamp>();
+    time.map(Millis::from).map_err(|_| bad_query(message))
+}
+
+/// The delivery with this id, if the caller may see it.
+fn only(id: String, caller: Caller) -> Result<Filter> {
+    Ok(Filter {
+        id: Some(DeliveryId::try_from(id).map_err(|_| no_such_delivery())?),
+        agent: caller.agent,
+        owner: caller.owner,
+        ..Filter::default()
+    })
+}
+
+fn find(tx: &mut Tx<'_>, filter: &Filter) -> db::Result<Option<Delivery>> {
+    Ok(ledger::list(tx, filter, Page::After(Serial::MIN), 1)?.pop())
+}
+
+fn no_such_delivery() -> ApiError {
+    ApiError::not_found("delivery_not_found", "The delivery was not found.")
+}

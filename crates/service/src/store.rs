@@ -1,0 +1,84 @@
+//! What is stored, and every way it changes: plain functions of a transaction, for both engines.
+//!
+//! To keep nodes from deadlocking, a transaction locks tasks, then [lanes], then deliveries, then
+//! holds and backlogs, each kind in sorted order.
+
+pub(crate) mod api_keys;
+pub(crate) mod claim;
+pub(crate) mod configs;
+pub(crate) mod encryption;
+pub(crate) mod intake;
+mod lanes;
+pub(crate) mod ledger;
+pub(crate) mod replay;
+pub(crate) mod retention;
+pub(crate) mod settle;
+pub(crate) mod signing_keys;
+pub(crate) mod tasks;
+pub(crate) mod turn;
+
+use serde::{Serialize, Serializer};
+
+use crate::db::{Cell, FromCell, Param};
+
+/// Where a delivery stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    Pending,
+    Delivered,
+    Denied,
+    Dead,
+    Canceled,
+}
+
+impl State {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Delivered => "delivered",
+            Self::Denied => "denied",
+            Self::Dead => "dead",
+            Self::Canceled => "canceled",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        use State::{Canceled, Dead, Delivered, Denied, Pending};
+        let mut all = [Pending, Delivered, Denied, Dead, Canceled].into_iter();
+        all.find(|state| state.name().eq_ignore_ascii_case(name))
+    }
+}
+
+impl Serialize for State {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(self.name())
+    }
+}
+
+impl From<State> for Param<'_> {
+    fn from(state: State) -> Self {
+        Self::Text(state.name())
+    }
+}
+
+impl FromCell for State {
+    fn from_cell(cell: Cell) -> Option<Self> {
+        Self::named(&String::from_cell(cell)?)
+    }
+}
+
+/// Why a request changed nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    /// The task does not exist or is someone else's. Nobody is told which.
+    NoSuchTask,
+    /// A request made for one owner would change what another has.
+    OtherOwners,
+    TooManyConfigs {
+        limit: usize,
+    },
+    BacklogFull {
+        limit: usize,
+    },
+    IdempotencyKeyReused,
+}

@@ -1,0 +1,115 @@
+//! Recording an attempt together with what follows from it.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use super::State;
+use super::claim::Lease;
+use super::lanes::{Lane, Lanes, Place};
+use crate::db::{Result, Tx, params};
+use crate::retry::{Next, Schedule, Verdict};
+
+/// The end of a lease. Settling one twice changes nothing, so an unsure commit can be repeated.
+#[derive(Clone)]
+pub(crate) struct Report {
+    pub(crate) lease: Lease,
+    pub(crate) verdict: Verdict,
+    pub(crate) attempt: Option<Attempt>,
+}
+
+/// A receipt as JSON, with the fields that the ledger is summed by.
+#[derive(Clone)]
+pub(crate) struct Attempt {
+    pub(crate) outcome: &'static str,
+    pub(crate) layer: Option<&'static str>,
+    pub(crate) reason: Option<Cow<'static, str>>,
+    pub(crate) receipt: String,
+}
+
+/// Returns the states in which deliveries ended.
+pub(super) fn settle(
+    tx: &mut Tx<'_>,
+    lanes: &mut Lanes,
+    reports: &[Report],
+    schedule: &Schedule,
+) -> Result<Vec<State>> {
+    record(tx, reports)?;
+    let now = tx.now();
+    let mut ended = Vec::new();
+    for report in reports {
+        let Report { lease, verdict, .. } = report;
+        let Some(lane) = lanes
+            .get(lease.lane)
+            .filter(|it| it.lease() == Some(lease.id))
+        else {
+            settle_fenced(tx, report)?;
+            continue;
+        };
+        // What an earlier URL answered says nothing about the one that replaced it.
+        if lane.revision != lease.revision && *verdict != Verdict::Delivered {
+            lane.progress.place = Place::Due(now);
+            continue;
+        }
+        let failures = lane.progress.failures.try_into().unwrap_or(usize::MAX);
+        match schedule.after(*verdict, failures, fastrand::f64()) {
+            Next::Retry(wait) => wait_for(lane, wait, 1, tx),
+            Next::Postpone(wait) => wait_for(lane, wait, 0, tx),
+            Next::End(state, reason) => {
+                ended.push((lease.delivery, state, reason));
+                lane.advance_to(lane.progress.head + 1, now);
+            }
+        }
+        if *verdict == Verdict::Gone {
+            lane.progress.stopped = true;
+            lane.cancel(tx, "config_stopped")?;
+        }
+        if let Some(hold) = schedule.hold(*verdict) {
+            let destination = lane.destination.clone();
+            lanes.hold(destination, now + hold);
+        }
+    }
+    tx.execute_each(
+        "UPDATE deliveries SET state = $2, reason = $3, position = NULL, updated_at = $4 \
+         WHERE key = $1",
+        (ended.iter()).map(|&(key, state, reason)| params![key, state, reason, now]),
+    )?;
+    Ok(ended.into_iter().map(|(_, state, _)| state).collect())
+}
+
+fn wait_for(lane: &mut Lane, wait: Duration, failures: i64, tx: &Tx<'_>) {
+    lane.progress.failures += failures;
+    lane.progress.place = Place::Due(tx.now() + wait);
+}
+
+/// A receipt is kept even when its lease was lost: the attempt did happen.
+fn record(tx: &mut Tx<'_>, reports: &[Report]) -> Result<()> {
+    let attempts = reports.iter().filter_map(|Report { lease, attempt, .. }| {
+        let it = attempt.as_ref()?;
+        let reason = it.reason.as_deref();
+        Some(params![
+            lease.id,
+            lease.delivery,
+            it.outcome,
+            it.layer,
+            reason,
+            &it.receipt
+        ])
+    });
+    tx.execute_each(
+        "INSERT INTO attempts SELECT $1, key, $3, $4, $5, $6 FROM deliveries WHERE key = $2 \
+         ON CONFLICT DO NOTHING",
+        attempts,
+    )
+}
+
+/// The lane has gone on without this node. But a push that arrived was not canceled.
+fn settle_fenced(tx: &mut Tx<'_>, report: &Report) -> Result<()> {
+    if report.verdict != Verdict::Delivered {
+        return Ok(());
+    }
+    tx.execute(
+        "UPDATE deliveries SET state = 'delivered', reason = NULL, updated_at = $2 \
+         WHERE key = $1 AND state = 'canceled'",
+        params![report.lease.delivery, tx.now()],
+    )
+}
