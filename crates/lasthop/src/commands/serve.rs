@@ -1,12 +1,128 @@
-//! `lasthop serve`.
+//! `lasthop serve`: the delivery service.
 
+use std::io::{self, IsTerminal};
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::Global;
+use anyhow::Context;
+use lasthop_push::Sender;
+use lasthop_service::{Overrides, Service, Settings};
+use lasthop_settings::Secret;
+
+use crate::{Global, process};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Args {
+    /// The API's address [default: 127.0.0.1:4700]
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<SocketAddr>,
 
-pub(crate) fn run(_args: Args, _global: &Global) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+    /// Also serve /metrics, /healthz and /readyz here, with no key
+    #[arg(long, value_name = "IP:PORT")]
+    operations_listen: Option<SocketAddr>,
+
+    #[command(flatten)]
+    store: Store,
+}
+
+/// The flags that say where the service's data is.
+#[derive(clap::Args)]
+pub(super) struct Store {
+    /// The folder of the embedded database [default: lasthop-data]
+    #[arg(long, global = true, env = "LASTHOP_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+
+    /// Use this PostgreSQL database instead, which any number of nodes can share
+    #[arg(
+        long,
+        global = true,
+        env = "LASTHOP_DATABASE",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    database: Option<String>,
+
+    /// The key that encrypts secrets at rest. PostgreSQL needs one [env: LASTHOP_ENCRYPTION_KEY]
+    #[arg(long, global = true, value_name = "FILE")]
+    encryption_key_file: Option<PathBuf>,
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
+    let mut overrides = args.store.overrides()?;
+    overrides.listen = args.listen;
+    overrides.operations_listen = args.operations_listen;
+    let file = global.settings()?;
+    let settings = Settings::read(&file, &overrides)?;
+    let store = settings.store();
+
+    process::runtime()?.block_on(async {
+        let sender = Sender::from_settings(&file, &global.allow)?;
+        let service = Service::start(settings, sender.clone()).await?;
+        let stop = process::stop_requested()?;
+        let (reloader, global) = (service.reloader(), global.clone());
+        let hint = !service.has_keys() && io::stderr().is_terminal();
+        let hint = hint.then(|| first_steps(&service.url(), &args.store, &global));
+        process::on_reload(move || {
+            let file = global.settings()?;
+            let settings = Settings::read(&file, &overrides)?;
+            sender.reload(&file, &global.allow)?;
+            reloader.apply(&settings);
+            Ok(())
+        })?;
+        let (url, operations) = (service.url(), service.operations_url());
+        tracing::info!(url, operations, store, "listening");
+        hint.inspect(|hint| eprintln!("{hint}"));
+        service.run(stop).await;
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+impl Store {
+    pub(super) fn overrides(&self) -> anyhow::Result<Overrides> {
+        let from_file = self.encryption_key_file.as_deref().map(Secret::from_file);
+        let from_file = from_file.transpose().context("--encryption-key-file")?;
+        let from_environment = std::env::var("LASTHOP_ENCRYPTION_KEY").ok();
+        let mut overrides = Overrides::default();
+        overrides.data.clone_from(&self.data);
+        overrides.database = secret(self.database.as_deref());
+        overrides.encryption_key = from_file.or(secret(from_environment.as_deref()));
+        Ok(overrides)
+    }
+}
+
+/// An empty variable counts as unset.
+fn secret(text: Option<&str>) -> Option<Secret> {
+    text.map(str::trim)
+        .filter(|it| !it.is_empty())
+        .map(Secret::new)
+}
+
+fn first_steps(url: &str, store: &Store, global: &Global) -> String {
+    let lasthop = std::env::args().next().unwrap_or_default();
+    let flags = [("--config", &global.config), ("--data", &store.data)];
+    let flags = flags
+        .iter()
+        .filter_map(|(flag, path)| Some((flag, path.as_ref()?)));
+    let mut flags = String::from_iter(flags.map(|(flag, path)| format!(" {flag} {path:?}")));
+    if store.database.is_some() {
+        flags += " --database URL";
+    }
+    format!(
+        r#"
+There is no API key yet. In another terminal, make one:
+
+  KEY=$({lasthop} keys create --role agent --name my-agent{flags})
+
+Register a callback for a task, and send it an event:
+
+  curl {url}/v1/tasks/t-1/pushNotificationConfigs -H "Authorization: Bearer $KEY" \
+    -H 'Lasthop-Owner: me' -d '{{"url": "https://YOUR-RECEIVER/hook", "token": "s3cret"}}'
+  curl '{url}/v1/events?wait=5s' -H "Authorization: Bearer $KEY" \
+    -d '{{"statusUpdate": {{"taskId": "t-1", "status": {{"state": "TASK_STATE_COMPLETED"}}}}}}'
+
+No receiver yet? `{lasthop} listen --token s3cret` is one, at http://127.0.0.1:4800.
+Only public addresses are open, so for that one start this service with --allow 127.0.0.1.
+"#
+    )
 }

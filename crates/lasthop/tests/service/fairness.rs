@@ -1,0 +1,77 @@
+//! One receiver's trouble stays its own.
+
+use std::time::Duration;
+
+use crate::support::*;
+
+on_both_engines! {
+    // Attempts at the silent hosts never end, so anything that waited for one would never arrive.
+    fn silent_receivers_with_a_backlog_do_not_hold_up_a_healthy_one(world) {
+        let node = world.serve("attempts_per_node = 128\nattempts_per_owner = 16\n[send]\ntimeout = '5m'");
+        let (api, healthy) = (node.acme(), world.receiver());
+        api.register("healthy", &url(&healthy, "/"));
+        api.ends(&api.send("healthy", 0), "delivered");
+
+        let silent = [(); 4].map(|()| world.receiver());
+        silent.iter().for_each(|receiver| always(receiver, Reply::hang()));
+        for n in 0..120 {
+            api.register(&format!("t{n}"), &url(&silent[n / 30], "/"));
+            api.send(&format!("t{n}"), 1);
+        }
+        api.ends(&api.send("healthy", 1), "delivered");
+        let (newcomer, stranger) = (world.receiver(), node.agent().owner("stranger"));
+        stranger.register("new", &url(&newcomer, "/"));
+        stranger.ends(&stranger.send("new", 1), "delivered");
+
+        silent[..2].iter().for_each(|receiver| drop(receiver.wait_for(8)));
+        assert_eq!(silent.map(|receiver| receiver.requests().len()), [8, 8, 0, 0]);
+        assert_eq!(node.metric("lasthop_backlog"), 120.0);
+    }
+
+    fn lanes_behind_a_full_destination_all_get_their_turn(world) {
+        let (node, receiver) = (world.serve("attempts_per_destination = 1"), world.receiver());
+        let pause = Duration::from_millis(40);
+        always(&receiver, Reply::status(200).after(pause));
+        let tasks = Vec::from_iter((0..20).map(|n| format!("t{n}")));
+        tasks.iter().for_each(|task| node.acme().register(task, &url(&receiver, "/")));
+        let ids = Vec::from_iter(tasks.iter().map(|task| node.agent().send(task, 1)));
+        ids.iter().for_each(|id| drop(node.agent().ends(id, "delivered")));
+        let requests = receiver.requests();
+        assert!(requests.windows(2).all(|pair| pair[1].at - pair[0].at >= pause));
+    }
+
+    fn retry_after_holds_the_whole_destination_even_across_a_restart(world) {
+        let node = world.serve(&format!("{}max_retry_after = '3s'", quick_retries()));
+        let (busy, other) = (world.receiver(), world.receiver());
+        script(&busy, [Reply::status(429).header("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")]);
+        let (acme, zeta) = (node.acme(), node.agent().owner("zeta"));
+        acme.register("a", &url(&busy, "/a"));
+        zeta.register("b", &url(&busy, "/b"));
+        acme.register("c", &url(&other, "/"));
+        let first = acme.send("a", 1);
+        acme.attempted(&first);
+
+        drop(node);
+        let _node = world.node(4700);
+        let second = zeta.send("b", 2);
+        acme.ends(&acme.send("c", 3), "delivered");
+        acme.ends(&first, "delivered");
+        zeta.ends(&second, "delivered");
+        let requests = busy.requests();
+        assert_eq!(requests.len(), 3);
+        assert!(requests[1].at - requests[0].at >= Duration::from_millis(2990));
+    }
+
+    fn a_breaker_opens_on_a_dead_receiver_and_closes_when_it_answers(world) {
+        let (node, receiver) = (world.serve(&quick_retries()), world.receiver());
+        always(&receiver, Reply::close());
+        let tasks = Vec::from_iter((0..12).map(|n| format!("t{n}")));
+        tasks.iter().for_each(|task| node.acme().register(task, &url(&receiver, "/")));
+        let ids = Vec::from_iter(tasks.iter().map(|task| node.agent().send(task, 1)));
+        eventually("an open breaker", || node.metric("lasthop_open_breakers") == 1.0);
+
+        always(&receiver, Reply::status(200));
+        ids.iter().for_each(|id| drop(node.agent().ends(id, "delivered")));
+        assert_eq!(node.metric("lasthop_open_breakers"), 0.0);
+    }
+}
