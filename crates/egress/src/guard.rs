@@ -15,6 +15,7 @@ use crate::connection::{Connection, Reached, Stream};
 use crate::dial;
 use crate::dns::Resolver;
 use crate::error::{Cause, Error, Layer};
+use crate::own::OwnAddresses;
 use crate::pool::{Pool, PoolKey};
 use crate::tls::Tls;
 use crate::trail::{Evidence, Route, Stage, Trail};
@@ -91,7 +92,8 @@ impl Guard {
     ) -> Result<Connection, Error> {
         let connecting = async {
             let own = self.own_addresses(to.endpoint.port()).await;
-            let screened = self.screen(to, &own, trail)?;
+            let is_own = |address| own.contains(address);
+            let screened = self.screen(to, &is_own, trail)?;
             match self.reuse(to, &screened, trail) {
                 Some(connection) => Ok(connection),
                 // Boxed, because handshakes need kilobytes that a reuse should not carry.
@@ -113,7 +115,8 @@ impl Guard {
     ) -> Result<(), Error> {
         let checking = async {
             let own = self.own_addresses(to.endpoint.port()).await;
-            let screened = self.screen(to, &own, trail)?;
+            let is_own = |address| own.contains(address);
+            let screened = self.screen(to, &is_own, trail)?;
             if let Plan::Verify(_) = self.plan(to, &screened, answers, trail).await? {
                 // Only the proxy will know. What we can see is the best forecast.
                 let seen = self.resolve_if_possible(to.endpoint, answers).await?;
@@ -136,14 +139,14 @@ impl Guard {
     fn screen<'a>(
         &'a self,
         to: &Destination<'a>,
-        own: &'a [IpAddr],
+        is_own: &'a (dyn Fn(IpAddr) -> bool + Sync),
         trail: &mut Trail,
     ) -> Result<Screened<'a>, Error> {
         trail.route = match self.upstream.proxy_for(to) {
             Some(_) => Route::Proxy,
             None => Route::Direct,
         };
-        let screened = self.policy.screen(question(to).own_addresses(own));
+        let screened = self.policy.screen(question(to).is_own(is_own));
         screened.map_err(|refusal| refused(Layer::Screen, to.endpoint, refusal))
     }
 
@@ -281,8 +284,7 @@ impl Guard {
         }
     }
 
-    /// Where this process's listeners, proxies and database have `port`. Nearly always nowhere.
-    async fn own_addresses(&self, port: u16) -> Vec<IpAddr> {
+    async fn own_addresses(&self, port: u16) -> OwnAddresses {
         let on_port = |endpoint: &&Endpoint| endpoint.port() == port;
         let mut endpoints: Vec<_> = self
             .protected
@@ -300,11 +302,7 @@ impl Guard {
                     .unwrap_or_default(),
             );
         }
-        if addresses.iter().any(IpAddr::is_unspecified) {
-            let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
-            addresses.extend(interfaces.iter().map(if_addrs::Interface::ip));
-        }
-        addresses
+        OwnAddresses(addresses)
     }
 }
 

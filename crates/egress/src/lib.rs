@@ -12,6 +12,7 @@ mod egress;
 mod error;
 mod guard;
 mod no_proxy;
+mod own;
 mod pool;
 mod proxy_status;
 mod tls;

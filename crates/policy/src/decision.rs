@@ -66,13 +66,13 @@ impl Policy {
 }
 
 /// May this principal reach this endpoint, now?
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Question<'a> {
     principal: &'a Principal,
     endpoint: &'a Endpoint,
     now: Timestamp,
     scheme: Option<Scheme>,
-    own_addresses: &'a [IpAddr],
+    is_own: &'a (dyn Fn(IpAddr) -> bool + Sync),
     public_only: bool,
     host_rules: bool,
 }
@@ -85,7 +85,7 @@ impl<'a> Question<'a> {
             endpoint,
             now,
             scheme: None,
-            own_addresses: &[],
+            is_own: &|_| false,
             public_only: false,
             host_rules: true,
         }
@@ -96,13 +96,10 @@ impl<'a> Question<'a> {
         Self { scheme, ..self }
     }
 
-    /// Where this process itself, its proxy or its database has the endpoint's port.
-    /// An unspecified address stands for all of loopback.
-    pub fn own_addresses(self, own_addresses: &'a [IpAddr]) -> Self {
-        Self {
-            own_addresses,
-            ..self
-        }
+    /// Says whether, at an address, the endpoint's port is this process's own listener, its
+    /// proxy or its database.
+    pub fn is_own(self, is_own: &'a (dyn Fn(IpAddr) -> bool + Sync)) -> Self {
+        Self { is_own, ..self }
     }
 
     /// Whether to refuse every non-public address, whatever the grants.
@@ -120,7 +117,6 @@ impl<'a> Question<'a> {
 }
 
 /// A destination that passed the screen, and whose addresses are yet to be judged.
-#[derive(Debug)]
 #[must_use]
 pub struct Screened<'a> {
     policy: &'a Policy,
@@ -192,7 +188,8 @@ impl Screened<'_> {
         if !class.is_grantable() {
             return Err(self.refuse(closed, Some(address)));
         }
-        if self.is_own(judged) {
+        if (self.question.is_own)(judged) || (judged != address && (self.question.is_own)(address))
+        {
             return Err(self.refuse(Reason::OwnAddress, Some(address)));
         }
         self.not_denied(Some(judged))?;
@@ -209,14 +206,6 @@ impl Screened<'_> {
         };
         let address = SocketAddr::new(address, self.endpoint().port());
         Ok(Permit { address, rule })
-    }
-
-    fn is_own(&self, address: IpAddr) -> bool {
-        let mut own = self.question.own_addresses.iter();
-        own.any(|own| {
-            self.policy.addresses.unwrap_translation(*own) == address
-                || (own.is_unspecified() && address.is_loopback())
-        })
     }
 
     fn not_denied(&self, address: Option<IpAddr>) -> Result<(), Refusal> {

@@ -82,16 +82,15 @@ fn internal_ranges_are_private() {
 
 #[test]
 fn no_grant_opens_our_own_listener() {
-    let policy = policy("[[grant]]\nowners = ['*']\ncidrs = ['127.0.0.0/8', '10.0.0.0/8']");
-    let own: [IpAddr; 2] = ["0.0.0.0".parse().unwrap(), "10.0.0.2".parse().unwrap()];
+    let policy = policy("[[grant]]\nowners = ['*']\ncidrs = ['10.0.0.0/8']");
+    let is_own = |address| address == IpAddr::from([10, 0, 0, 2]);
     for (url, expected) in [
-        ("http://127.9.9.9/", Some("own_address")),
         ("http://10.0.0.2/", Some("own_address")),
         ("http://[64:ff9b::10.0.0.2]/", Some("own_address")),
         ("http://10.0.0.3/", None),
     ] {
         let (anyone, url) = (Principal::default(), WebUrl::parse(url).unwrap());
-        let question = Question::new(&anyone, url.endpoint(), now()).own_addresses(&own);
+        let question = Question::new(&anyone, url.endpoint(), now()).is_own(&is_own);
         let refused = policy.screen(question).err();
         assert_eq!(
             refused.map(|refusal| refusal.reason().code()),
