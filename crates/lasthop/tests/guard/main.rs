@@ -1,0 +1,60 @@
+//! The sender and the proxy, as processes, in sealed networks.
+//!
+//! A refusal counts only if the packet capture saw nothing go to the forbidden host, and a twin
+//! that differs in one thing is delivered.
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod cli;
+mod daemon;
+#[path = "../support/packages.rs"]
+mod packages;
+mod wire;
+
+mod sender {
+    mod answers;
+    mod captures;
+    mod direct;
+    mod inputs;
+    mod pool;
+    mod proxied;
+    mod redirects;
+}
+
+mod proxy {
+    mod chains;
+    mod clients;
+    mod forwarding;
+    mod identity;
+    mod limits;
+    mod operations;
+    mod refusals;
+}
+
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+/// Really public, which is safe only because the network is sealed.
+const A: &str = "93.184.215.10";
+const B: &str = "93.184.215.20";
+const PUBLIC_PROXY: &str = "93.184.215.30:3128";
+const PRIVATE: &str = "10.0.0.5";
+const PRIVATE_PROXY: &str = "10.0.0.2:3128";
+
+fn ip(text: &str) -> IpAddr {
+    text.parse().unwrap()
+}
+
+/// Waits for what should take a moment, even on a busy machine.
+#[track_caller]
+fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
+    let give_up = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < give_up, "waited too long");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -1,0 +1,171 @@
+//! The library, where connections outlive a push.
+
+use std::time::Duration;
+
+use lasthop_lab::{ProxyOptions, Reply, sealed_async};
+use lasthop_push::{Event, Outcome, Principal, Push, PushConfig, Receipt, Sender, SettingsFile};
+
+use crate::{A, PRIVATE, PRIVATE_PROXY, ip};
+
+const FOR_ACME: &str = "[[grant]]\nowners = ['acme']\ncidrs = 'private'\n";
+
+fn sender(settings: &str) -> Sender {
+    Sender::from_settings(&SettingsFile::parse(settings).unwrap(), &[]).unwrap()
+}
+
+async fn push(sender: &Sender, owner: &str, url: &str) -> Receipt {
+    let (config, event) = (
+        PushConfig::new(url).unwrap(),
+        Event::parse(r#"{"task":{"id":"t"}}"#).unwrap(),
+    );
+    let sent = sender
+        .send(Push::new(&Principal::new("bot", owner), &config, &event))
+        .await;
+    let was_ok = sent.is_ok();
+    let receipt = sent.unwrap_or_else(|undelivered| undelivered.into_receipt());
+    assert_eq!(was_ok, receipt.outcome == Outcome::Delivered);
+    receipt
+}
+
+/// The outcome, and whether the connection was reused.
+async fn fate(sender: &Sender, owner: &str, url: &str) -> (Outcome, bool) {
+    let receipt = push(sender, owner, url).await;
+    (receipt.outcome, receipt.hops[0].reused)
+}
+
+#[test]
+fn one_owners_connection_is_not_lent_to_another() {
+    sealed_async(async |net| {
+        let receiver = net.https((PRIVATE, 443), &["ci.corp"]).unwrap();
+        net.dns().answer("ci.corp", &[ip(PRIVATE)]);
+        let sender = sender(&format!(
+            "[send]\nca_files = [{:?}]\n{FOR_ACME}",
+            net.ca_file()
+        ));
+        assert_eq!(
+            fate(&sender, "acme", "https://ci.corp/").await,
+            (Outcome::Delivered, false)
+        );
+        assert_eq!(
+            fate(&sender, "other", "https://ci.corp/").await,
+            (Outcome::Denied, false)
+        );
+        assert_eq!(
+            fate(&sender, "acme", "https://ci.corp/").await,
+            (Outcome::Delivered, true)
+        );
+        assert_eq!((receiver.connections(), receiver.requests().len()), (1, 2));
+    });
+}
+
+#[test]
+fn a_tunnel_serves_one_principal() {
+    sealed_async(async |net| {
+        let _receiver = net.http((A, 80)).unwrap();
+        let proxy = net.proxy(PRIVATE_PROXY, ProxyOptions::default()).unwrap();
+        let sender = sender(&format!("[upstream]\nproxy = '{}'", proxy.url()));
+        for (owner, reused) in [
+            ("acme", false),
+            ("other", false),
+            ("acme", true),
+            ("other", true),
+        ] {
+            assert_eq!(
+                fate(&sender, owner, &format!("http://{A}/")).await,
+                (Outcome::Delivered, reused)
+            );
+        }
+        assert_eq!(proxy.connections(), 2);
+    });
+}
+
+#[test]
+fn a_pooled_connection_is_judged_again_after_an_expiry_or_a_reload() {
+    sealed_async(async |net| {
+        let receiver = net.http((PRIVATE, 80)).unwrap();
+        net.dns().answer("ci.corp", &[ip(PRIVATE)]);
+        let lifetime = Duration::from_secs(4);
+        let expiring = sender(&format!(
+            "{FOR_ACME}expires = {}",
+            jiff::Timestamp::now() + lifetime
+        ));
+        let reloaded = sender(FOR_ACME);
+        for sender in [&expiring, &reloaded] {
+            assert_eq!(
+                push(sender, "acme", "http://ci.corp/").await.outcome,
+                Outcome::Delivered
+            );
+        }
+        assert!(
+            reloaded
+                .reload(
+                    &SettingsFile::parse("[send]\ntimeout = 'never'").unwrap(),
+                    &[]
+                )
+                .is_err()
+        );
+        assert_eq!(
+            fate(&reloaded, "acme", "http://ci.corp/").await,
+            (Outcome::Delivered, true)
+        );
+
+        reloaded.reload(&SettingsFile::default(), &[]).unwrap();
+        tokio::time::sleep(lifetime).await;
+        for sender in [&expiring, &reloaded] {
+            assert_eq!(
+                push(sender, "acme", "http://ci.corp/").await.outcome,
+                Outcome::Denied
+            );
+        }
+        assert_eq!((receiver.connections(), receiver.requests().len()), (2, 3));
+    });
+}
+
+#[test]
+fn a_redirect_from_elsewhere_cannot_ride_a_granted_connection() {
+    sealed_async(async |net| {
+        let (public, private) = (net.http((A, 80)).unwrap(), net.http((PRIVATE, 80)).unwrap());
+        net.dns().answer("ci.corp", &[ip(PRIVATE)]);
+        public.reply("/", Reply::redirect(307, "http://ci.corp/admin"));
+        let sender = sender(&format!("[send]\nredirects = 'any'\n{FOR_ACME}"));
+        assert_eq!(
+            push(&sender, "acme", "http://ci.corp/").await.outcome,
+            Outcome::Delivered
+        );
+        assert_eq!(
+            push(&sender, "acme", &format!("http://{A}/")).await.outcome,
+            Outcome::Denied
+        );
+        assert_eq!(private.requests().len(), 1);
+    });
+}
+
+#[test]
+fn a_connection_that_ended_or_still_talks_is_not_reused() {
+    sealed_async(async |net| {
+        let receiver = net.http((A, 80)).unwrap();
+        receiver.reply("/endless", Reply::endless());
+        receiver.reply("/closing", Reply::status(200).header("connection", "close"));
+        let sender = sender("");
+        for path in ["endless", "closing", "last"] {
+            assert_eq!(
+                fate(&sender, "acme", &format!("http://{A}/{path}")).await,
+                (Outcome::Delivered, false)
+            );
+        }
+    });
+}
+
+#[test]
+fn a_receipt_reads_back_from_its_json() {
+    sealed_async(async |net| {
+        let _receiver = net.http((A, 80)).unwrap();
+        for host in [A, PRIVATE] {
+            let receipt = push(&sender(""), "acme", &format!("http://{host}/")).await;
+            assert_eq!(
+                serde_json::from_str::<Receipt>(&serde_json::to_string(&receipt).unwrap()).unwrap(),
+                receipt
+            );
+        }
+    });
+}
