@@ -33,6 +33,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let sender = Sender::from_settings(&settings, &global.allow)?;
     let Some(url) = &args.url else {
         lasthop_proxy::Settings::read(&settings)?;
+        lasthop_service::Settings::read(&settings, &Default::default())?;
         describe_settings(&sender, global)?;
         return Ok(ExitCode::SUCCESS);
     };

@@ -7,6 +7,7 @@
 
 mod cli;
 mod daemon;
+mod manual;
 #[path = "../support/packages.rs"]
 mod packages;
 mod wire;

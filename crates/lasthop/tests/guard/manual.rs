@@ -1,0 +1,112 @@
+//! What the manual shows, run as it is written.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use lasthop_lab::sealed;
+
+use crate::cli::{file_with, lasthop, run};
+use crate::{REPOSITORY, eventually};
+
+fn page(path: &str) -> String {
+    fs::read_to_string(format!("{REPOSITORY}/{path}")).unwrap()
+}
+
+fn blocks(path: &str, mark: &str) -> Vec<String> {
+    let (page, opening) = (page(path), format!("```{mark}\n"));
+    let blocks = page
+        .split(&opening)
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap().to_owned());
+    let blocks = Vec::from_iter(blocks);
+    assert!(!blocks.is_empty(), "{path} has no {mark} block");
+    blocks
+}
+
+/// Runs one command of the manual, with the binary under test in the place of a release build.
+fn shell(block: &str) -> Command {
+    let binary = PathBuf::from(env!("CARGO_BIN_EXE_lasthop"));
+    let path = format!(
+        "{}:{}",
+        binary.parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
+    let mut shell = Command::new("sh");
+    shell.env_clear().env("PATH", path).current_dir(REPOSITORY);
+    shell.args([
+        "-c",
+        &format!(
+            "exec {}",
+            block.replace("cargo run --release --", "lasthop")
+        ),
+    ]);
+    shell
+}
+
+/// What `client` prints once `server` is up. The seal ends the server.
+fn output_beside(server: &str, client: &str) -> String {
+    let mut server = shell(server).stdout(Stdio::null()).spawn().unwrap();
+    let printed = eventually(|| Some(run(&mut shell(client))).filter(|ran| ran.code == 0)).stdout;
+    server.kill().and_then(|()| server.wait()).unwrap();
+    printed
+}
+
+#[test]
+fn the_readme_sends_a_captured_event() {
+    sealed(|_| {
+        let listen = blocks("README.md", "sh quickstart")
+            .into_iter()
+            .find(|block| block.contains("listen"));
+        let printed = output_beside(&listen.unwrap(), &blocks("README.md", "sh send")[0]);
+        for line in blocks("README.md", "text")[0]
+            .lines()
+            .filter(|line| !line.ends_with(" ms"))
+        {
+            assert!(
+                printed.lines().any(|printed| printed == line),
+                "{line:?} is not in\n{printed}"
+            );
+        }
+    });
+}
+
+#[test]
+fn the_proxy_page_shows_a_real_refusal() {
+    sealed(|_| {
+        let [proxy, curl] = &blocks("docs/proxy.md", "sh proxy")[..] else {
+            panic!("not two blocks")
+        };
+        let shown = &blocks("docs/proxy.md", "text")[0];
+        assert!(
+            output_beside(proxy, curl)
+                .replace('\r', "")
+                .starts_with(shown.split("decision=").next().unwrap())
+        );
+    });
+}
+
+#[test]
+fn every_example_of_settings_is_valid() {
+    sealed(|net| {
+        for page in ["policy", "sending", "proxy", "proxy-migration"] {
+            for block in blocks(&format!("docs/{page}.md"), "toml") {
+                let settings = file_with(block);
+                let ran = run(lasthop(net, settings.path())
+                    .arg("check")
+                    .env("SUPPORT_BOT_SECRET", "x"));
+                assert_eq!(ran.code, 0, "{page}: {}", ran.stderr);
+            }
+        }
+    });
+}
+
+#[test]
+fn the_library_snippet_is_the_example() {
+    let example = page("crates/push/examples/guarded_push.rs");
+    assert!(
+        blocks("docs/sending.md", "rust")[0]
+            .lines()
+            .all(|line| example.contains(line))
+    );
+}
