@@ -22,6 +22,8 @@ pub(crate) use self::sql::{params, stored_as_integer};
 use crate::Error;
 use crate::ids::Millis;
 
+pub(crate) const SQLITE_FILE: &str = "lasthop.db";
+
 /// Where the data is.
 #[derive(Clone)]
 pub(crate) enum Location {

@@ -17,12 +17,13 @@ use tokio_util::sync::CancellationToken;
 use self::attempt::Courier;
 pub(crate) use self::attempt::outlast;
 use crate::db::{Result, StoreError};
+use crate::ids::DeliveryId;
 use crate::service::Node;
-use crate::store::Refusal;
 use crate::store::claim::Lease;
 use crate::store::intake::{Accepted, NewEvent};
-use crate::store::settle::Report;
+use crate::store::settle::{Ended, Report};
 use crate::store::turn::{Rules, Turn};
+use crate::store::{Refusal, State};
 
 type Answer = Result<Result<Accepted, Refusal>>;
 type Submission = (NewEvent, oneshot::Sender<Answer>);
@@ -31,6 +32,11 @@ type Submission = (NewEvent, oneshot::Sender<Answer>);
 pub(crate) struct Inbox(mpsc::Sender<Submission>);
 
 impl Inbox {
+    /// Whether the dispatcher is still there to take events.
+    pub(crate) fn is_open(&self) -> bool {
+        !self.0.is_closed()
+    }
+
     /// Returns once the event's deliveries are committed and synced.
     pub(crate) async fn submit(&self, event: NewEvent) -> Answer {
         let stopped = || StoreError::Unavailable("the dispatcher has stopped".into());
@@ -159,10 +165,17 @@ impl Dispatcher {
         for (reply, answer) in replies.into_iter().zip(outcome.answers) {
             let _ = reply.send(Ok(answer));
         }
-        outcome
-            .ended
-            .into_iter()
-            .for_each(|it| node.metrics.ended(it));
+        for Ended {
+            delivery,
+            state,
+            reason,
+        } in outcome.ended
+        {
+            node.metrics.ended(state, 1);
+            if state == State::Dead {
+                tracing::warn!(delivery = %DeliveryId(delivery), reason, "a delivery is dead");
+            }
+        }
         outcome.claims.more
     }
 }

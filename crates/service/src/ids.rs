@@ -10,7 +10,7 @@ use aws_lc_rs::digest::{Context, SHA256};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::db::{Cell, FromCell, Param};
+use crate::db::{self, Cell, FromCell, FromRow, Param, Row};
 
 /// The name of an agent, owner, task or config: text that both engines can index.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -221,8 +221,16 @@ impl FromCell for Name {
     }
 }
 
-crate::db::stored_as_integer!(Serial);
-crate::db::stored_as_integer!(Millis);
+/// From the columns `agent, task`.
+impl FromRow for Task {
+    fn from_row(mut row: Row) -> db::Result<Self> {
+        let (agent, id) = (row.take()?, row.take()?);
+        Ok(Self { agent, id })
+    }
+}
+
+db::stored_as_integer!(Serial);
+db::stored_as_integer!(Millis);
 
 #[cfg(test)]
 mod tests {

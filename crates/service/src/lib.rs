@@ -20,6 +20,7 @@
 //! follows each. The `store` is written once over `db`, which is SQLite or PostgreSQL.
 
 mod api;
+mod budget;
 mod client;
 mod db;
 mod dispatch;

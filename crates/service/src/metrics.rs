@@ -55,7 +55,7 @@ impl Metrics {
             ended: add(
                 to,
                 "deliveries",
-                "Deliveries that an attempt ended, by state",
+                "Deliveries that ended delivered, denied or dead",
             ),
             in_flight: add(to, "attempts_in_flight", "Attempts under way on this node"),
             open_breakers: add(
@@ -74,10 +74,7 @@ impl Metrics {
         };
         // An alert on a rise needs the series to exist before the first one.
         for state in [State::Delivered, State::Denied, State::Dead] {
-            metrics
-                .ended
-                .get_or_create(&[("state", state.name())])
-                .inc_by(0);
+            metrics.ended(state, 0);
         }
         metrics.store_up.set(1);
         metrics
@@ -104,8 +101,10 @@ impl Metrics {
         self.attempt_seconds.observe(took.as_secs_f64());
     }
 
-    pub(crate) fn ended(&self, state: State) {
-        self.ended.get_or_create(&[("state", state.name())]).inc();
+    pub(crate) fn ended(&self, state: State, count: u64) {
+        self.ended
+            .get_or_create(&[("state", state.name())])
+            .inc_by(count);
     }
 
     /// In the OpenMetrics text format.

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{self, Authenticator};
+use crate::budget::Budget;
 use crate::db::{Database, Location};
 use crate::dispatch::{Dispatcher, Inbox};
 use crate::fairness::Gates;
@@ -42,6 +43,7 @@ pub(crate) struct Node {
     pub(crate) gates: Gates,
     pub(crate) inbox: Inbox,
     pub(crate) intake: Intake,
+    pub(crate) arriving: Budget,
     pub(crate) metrics: Metrics,
     pub(crate) draining: CancellationToken,
 }
@@ -57,6 +59,7 @@ impl Service {
     /// Opens and migrates the store, checks the encryption key, and binds the ports.
     ///
     /// `sender` makes every attempt. From now on it refuses this node's own ports and database.
+    /// The process's limit on open files is raised as far as it may be.
     pub async fn start(settings: Settings, sender: Sender) -> Result<Self, Error> {
         let storage = &settings.storage;
         let lock = storage.lock()?;
@@ -72,6 +75,12 @@ impl Service {
         {
             sender.protect(endpoint);
         }
+
+        if sender.issuer().is_some() {
+            tracing::warn!("`key` under [signing] is not used: the service keeps its own keys");
+        }
+        #[cfg(unix)]
+        allow_all_open_files();
 
         let database = storage.open().await?;
         storage.generate_key_if_new(&database).await?;
@@ -95,6 +104,7 @@ impl Service {
             gates: Gates::new(settings.limits),
             inbox,
             intake: settings.intake,
+            arriving: Budget::default(),
             metrics: Metrics::new(),
             draining: CancellationToken::new(),
         });
@@ -186,6 +196,17 @@ async fn adopt_keys(database: &Database, vault: &Vault) -> Result<(), Error> {
         );
     }
     Ok(())
+}
+
+/// The usual soft limit is below `attempts_per_node`, and silent receivers would use it up.
+#[cfg(unix)]
+fn allow_all_open_files() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, limit) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
 }
 
 fn endpoints(location: &Location) -> Vec<Endpoint> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use lasthop_settings::Secret;
 
 use crate::Error;
-use crate::db::{Database, Location};
+use crate::db::{Database, Location, SQLITE_FILE};
 use crate::ids::{hex, random};
 use crate::store::encryption;
 use crate::vault::Vault;
@@ -21,7 +21,12 @@ pub(crate) struct Storage {
 
 impl Storage {
     pub(crate) async fn open(&self) -> Result<Database, Error> {
-        self.create_folder()?;
+        if let Some(folder) = self.create_folder()? {
+            // SQLite would make it readable by all. If this fails, opening it says why.
+            let _ = private_file()
+                .create_new(true)
+                .open(folder.join(SQLITE_FILE));
+        }
         Database::open(&self.location).await
     }
 
@@ -98,20 +103,21 @@ impl Storage {
 /// The key is whole and on the disk before anything is encrypted with it.
 fn write_key(path: &Path) -> io::Result<()> {
     let draft = path.with_extension("new");
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let mut file = options
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .open(&draft)?;
+    let mut file = private_file().create(true).truncate(true).open(&draft)?;
     writeln!(file, "{}", hex(&random::<32>()))?;
     file.sync_all()?;
     fs::rename(draft, path)?;
     #[cfg(unix)]
     File::open(path.with_file_name("."))?.sync_all()?;
     Ok(())
+}
+
+fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true);
+    options
 }
 
 const SUPPLY: &str = "set LASTHOP_ENCRYPTION_KEY, or `encryption_key` under [service]";

@@ -10,7 +10,7 @@ use crate::ids::Serial;
 use crate::service::Node;
 use crate::settings::Ages;
 use crate::signer;
-use crate::store::{claim, retention, signing_keys};
+use crate::store::{State, claim, retention, signing_keys};
 
 /// Picks up new signing keys, and lanes that another node, or an earlier run, has parked.
 pub(crate) async fn stay_in_step(node: Arc<Node>) {
@@ -37,23 +37,50 @@ pub(crate) async fn prune(node: Arc<Node>, ages: Ages) {
     loop {
         sleep(interval).await;
         node.gates.forget_idle(Instant::now());
-        let mut chores: Vec<(Chore, Duration)> = vec![
-            (retention::prune_deliveries, retention),
-            (retention::prune_tasks, retention),
-            (retention::prune_bookkeeping, IDEMPOTENCY),
-            (signing_keys::prune, signer::AFTERLIFE),
-        ];
         // After a long stop, deliveries get their chance before they are called too old.
-        if started.elapsed() >= give_up_after.min(60 * MINUTE) {
-            chores.push((retention::expire, give_up_after));
-        }
-        for (chore, age) in chores {
-            let batch = move |tx: &mut Tx<'_>, after| chore(tx, age, after);
-            if let Err(error) = in_batches(&node.database, batch).await {
-                tracing::warn!(%error, "cannot prune; trying again later");
+        let may_give_up = started.elapsed() >= give_up_after.min(60 * MINUTE);
+        let tidied = async {
+            if may_give_up {
+                expire(&node, give_up_after).await?;
             }
+            delete_old(&node.database, retention).await
+        };
+        if let Err(error) = tidied.await {
+            tracing::warn!(%error, "cannot prune; trying again later");
         }
     }
+}
+
+async fn expire(node: &Node, age: Duration) -> Result<()> {
+    let mut next = Some(Serial::MIN);
+    while let Some(after) = next {
+        let batch = node
+            .database
+            .write(move |tx| retention::expire(tx, age, after));
+        let count;
+        (next, count) = batch.await?;
+        if count > 0 {
+            node.metrics.ended(State::Dead, count.unsigned_abs());
+            tracing::warn!(
+                count,
+                "deliveries are dead: they were pending for give_up_after"
+            );
+        }
+    }
+    Ok(())
+}
+
+async fn delete_old(database: &Database, retention: Duration) -> Result<()> {
+    let chores: [(Chore, Duration); 4] = [
+        (retention::prune_deliveries, retention),
+        (retention::prune_tasks, retention),
+        (retention::prune_bookkeeping, IDEMPOTENCY),
+        (signing_keys::prune, signer::AFTERLIFE),
+    ];
+    for (chore, age) in chores {
+        in_batches(database, move |tx, after| chore(tx, age, after)).await?;
+    }
+    Ok(())
 }
 
 /// Commits one batch after another, each starting at the key that the last returned.

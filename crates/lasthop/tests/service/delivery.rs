@@ -1,6 +1,6 @@
 //! Order, retries, replay, and what an update or a delete does to what is pending.
 
-use std::thread::{scope, sleep};
+use std::thread::scope;
 use std::time::Duration;
 
 use crate::support::*;
@@ -29,6 +29,17 @@ on_both_engines! {
         assert_eq!(receipt["outcome"], "delivered");
         assert_eq!([&receipt["agent"], &receipt["owner"]], ["bot", "acme"]);
         assert_eq!(receipt["config_id"], config["id"]);
+    }
+
+    fn a_large_event_keeps_its_place_in_the_lane(world) {
+        let (node, receiver) = (world.serve(""), world.receiver());
+        node.acme().register("t", &url(&receiver, "/"));
+        let mut large = event("t", 1);
+        large["statusUpdate"]["metadata"]["file"] = json!("x".repeat(1 << 20));
+        node.agent().post("/v1/events", &large).expect(202);
+        node.agent().ends(&node.agent().send("t", 2), "delivered");
+        assert_eq!(numbers(&receiver), [1, 2]);
+        assert!(receiver.requests()[0].body == large.to_string());
     }
 
     fn a_retried_event_is_not_overtaken_and_keeps_its_id(world) {
@@ -120,12 +131,14 @@ on_both_engines! {
 
     fn a_push_that_arrives_while_its_config_is_deleted_counts_as_delivered(world) {
         let (node, receiver) = (world.serve(""), world.receiver());
-        always(&receiver, Reply::status(200).after(Duration::from_millis(700)));
-        let api = node.acme();
+        let (api, pause) = (node.acme(), Pause::at(&receiver));
         api.register("t", &url(&receiver, "/"));
         let id = api.send("t", 1);
-        receiver.wait_for(1);
-        api.call("DELETE", "/v1/tasks/t/pushNotificationConfigs/c", "").expect(200);
+        let delete = || {
+            api.call("DELETE", "/v1/tasks/t/pushNotificationConfigs/c", "").expect(200);
+            api.ends(&id, "canceled");
+        };
+        pause.answer_after(delete, Reply::status(200));
         api.attempted(&id);
         api.ends(&id, "delivered");
     }
@@ -138,14 +151,14 @@ on_both_engines! {
             api.try_register(task, &config).expect(200)
         };
         // One lane is waiting an hour, and the other hears a 410 from the URL it has left.
-        script(&old, [Reply::status(500), Reply::status(410).after(Duration::from_secs(3))]);
+        always(&old, Reply::status(500));
         register("waiting", &old, "old");
         let waiting = [1, 2].map(|n| api.send("waiting", n));
         api.attempted(&waiting[0]);
         register("flying", &old, "old");
+        let pause = Pause::at(&old);
         let flying = api.send("flying", 3);
-        old.wait_for(2);
-        register("flying", &new, "new");
+        pause.answer_after(|| drop(register("flying", &new, "new")), Reply::status(410));
         register("waiting", &new, "new");
 
         assert_eq!(api.ends(&waiting[1], "delivered")["destination"], url(&new, ""));
@@ -227,11 +240,10 @@ on_both_engines! {
     }
 
     fn an_attempt_that_outlasts_its_lease_is_not_made_twice(world) {
-        let (node, receiver) = (world.serve("lease = '1s'"), world.receiver());
-        script(&receiver, [Reply::status(200).after(Duration::from_secs(3))]);
+        let (node, receiver) = (world.serve("lease = '3s'"), world.receiver());
+        script(&receiver, [Reply::status(200).after(Duration::from_secs(5))]);
         node.acme().register("t", &url(&receiver, "/"));
         let id = node.agent().send("t", 1);
-        sleep(Duration::from_secs(3));
         node.agent().ends(&id, "delivered");
         assert_eq!(numbers(&receiver), [1]);
     }

@@ -4,6 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
 use std::thread::{scope, sleep};
 use std::time::Duration;
 
@@ -151,14 +152,14 @@ fn judge(accepted: &[Sent], arrivals: &[Sent]) -> usize {
 struct Flaky {
     receiver: Receiver,
     /// It is down while this is 1.
-    down: std::sync::Arc<AtomicUsize>,
-    log: std::sync::mpsc::Receiver<Sent>,
+    down: Arc<AtomicUsize>,
+    log: mpsc::Receiver<Sent>,
 }
 
 impl Flaky {
     fn new(receiver: Receiver, mut rng: Rng) -> Self {
-        let down = std::sync::Arc::new(AtomicUsize::new(0));
-        let (is_down, (note, log)) = (down.clone(), std::sync::mpsc::channel());
+        let down = Arc::new(AtomicUsize::new(0));
+        let (is_down, (note, log)) = (down.clone(), mpsc::channel());
         receiver.reply_with(move |request| {
             if is_down.load(SeqCst) == 1 {
                 return if rng.bool() {
@@ -204,15 +205,11 @@ fn a_frozen_nodes_work_is_taken_over_and_its_late_report_is_fenced() {
             world.serve("lease = '2s'\nretry = ['1h']"),
             world.receiver(),
         );
-        let late_410 = Reply::status(410).after(Duration::from_secs(3));
-        script(
-            &receiver,
-            [late_410, Reply::status(200), Reply::status(500)],
-        );
+        let pause = Pause::at(&receiver);
         frozen.acme().register("t", &url(&receiver, "/"));
         let first = frozen.agent().send("t", 1);
-        receiver.wait_for(1);
-        frozen.signal("STOP");
+        pause.answer_after(|| frozen.signal("STOP"), Reply::status(410));
+        script(&receiver, [200, 500].map(Reply::status));
 
         let heir = world.node(4701);
         let api = heir.agent();
@@ -237,15 +234,11 @@ fn a_lost_database_is_a_503_and_the_attempt_that_it_missed_is_recorded_later() {
     World::on_postgres(|world| {
         let (node, receiver) = (world.serve(""), world.receiver());
         let (api, postgres) = (node.acme(), world.postgres.as_ref().unwrap());
-        script(
-            &receiver,
-            [Reply::status(500).after(Duration::from_secs(2))],
-        );
+        let pause = Pause::at(&receiver);
         api.register("t", &url(&receiver, "/"));
         let id = api.send("t", 1);
-        receiver.wait_for(1);
 
-        postgres.crash();
+        pause.answer_after(|| postgres.crash(), Reply::status(500));
         api.post("/v1/events", &event("t", 2))
             .refused(503, "store_unavailable");
         api.try_register("u", &json!({"url": url(&receiver, "/")}))

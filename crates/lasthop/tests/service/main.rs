@@ -36,3 +36,4 @@ mod policy;
 mod secrets;
 mod signing;
 mod support;
+mod upgrade;

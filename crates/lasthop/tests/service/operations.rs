@@ -70,6 +70,7 @@ on_both_engines! {
         for id in &ids {
             assert_eq!(api.ends(id, "dead")["reason"], "expired");
         }
+        eventually("both counted", || node.metric(r#"lasthop_deliveries_total{state="dead"}"#) == 2.0);
         assert_eq!(node.metric("lasthop_backlog"), 0.0);
     }
 

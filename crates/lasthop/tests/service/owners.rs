@@ -99,6 +99,20 @@ on_both_engines! {
         assert_eq!(world.net.dns().lookups("hooks.example"), 1);
     }
 
+    fn of_owners_who_race_for_a_new_task_one_wins(world) {
+        let (node, receiver) = (world.serve(""), world.receiver());
+        let config = &json!({"url": url(&receiver, "/")});
+        for task in ["a", "b", "c", "d", "e"] {
+            let mut statuses = std::thread::scope(|threads| {
+                let owners = ["w", "x", "y", "z"].map(|owner| node.agent().owner(owner));
+                let racers = owners.map(|it| threads.spawn(move || it.try_register(task, config)));
+                racers.map(|racer| racer.join().unwrap().status)
+            });
+            statuses.sort();
+            assert_eq!(statuses, [200, 404, 404, 404]);
+        }
+    }
+
     fn the_agent_states_the_owners_and_can_erase_a_task(world) {
         let (node, receiver) = (world.serve("retry = ['1h']"), world.receiver());
         always(&receiver, Reply::status(500));

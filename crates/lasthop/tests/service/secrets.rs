@@ -85,7 +85,9 @@ on_both_engines! {
         let generated = world.path("lasthop-data/encryption.key");
         let old_key = fs::read_to_string(&generated).unwrap_or(ENCRYPTION_KEY.into());
         if world.postgres.is_none() {
-            assert_eq!(fs::metadata(&generated).unwrap().permissions().mode() & 0o777, 0o600);
+            for file in [&generated, &world.path("lasthop-data/lasthop.db")] {
+                assert_eq!(fs::metadata(file).unwrap().permissions().mode() & 0o777, 0o600);
+            }
             fs::remove_file(&generated).unwrap();
         }
         world.encryption_key.replace(None);

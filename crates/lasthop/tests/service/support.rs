@@ -8,6 +8,7 @@ use std::cell::{Cell, RefCell};
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Output};
+use std::sync::mpsc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -193,6 +194,30 @@ pub(crate) fn numbers(receiver: &Receiver) -> Vec<usize> {
 pub(crate) fn script(receiver: &Receiver, replies: impl IntoIterator<Item = Reply>) {
     let mut replies = Vec::from_iter(replies).into_iter();
     receiver.reply_with(move |_| replies.next().unwrap_or(Reply::status(200)));
+}
+
+/// Keeps the next request waiting. The sealed network stands still meanwhile, so use no names.
+pub(crate) struct Pause {
+    arrived: mpsc::Receiver<()>,
+    replies: mpsc::Sender<Reply>,
+}
+
+impl Pause {
+    pub(crate) fn at(receiver: &Receiver) -> Self {
+        let ((arrival, arrived), (replies, reply)) = (mpsc::channel(), mpsc::channel());
+        receiver.reply_with(move |_| {
+            let _ = arrival.send(());
+            reply.recv().unwrap_or(Reply::status(200))
+        });
+        Self { arrived, replies }
+    }
+
+    /// Runs `meanwhile` once a request has come, and then gives it `reply`. Later ones get 200.
+    pub(crate) fn answer_after(self, meanwhile: impl FnOnce(), reply: Reply) {
+        self.arrived.recv_timeout(Duration::from_secs(120)).unwrap();
+        meanwhile();
+        self.replies.send(reply).unwrap();
+    }
 }
 
 pub(crate) fn always(receiver: &Receiver, reply: Reply) {

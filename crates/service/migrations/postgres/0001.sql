@@ -86,7 +86,7 @@ CREATE TABLE deliveries (
     updated_at    BIGINT NOT NULL
 );
 CREATE INDEX deliveries_in_lane ON deliveries (config, position) WHERE position IS NOT NULL;
-CREATE INDEX deliveries_by_state ON deliveries (state, key) WHERE state <> 'delivered';
+CREATE INDEX deliveries_by_state ON deliveries (state, key);
 CREATE INDEX deliveries_by_task ON deliveries (task, key);
 CREATE INDEX deliveries_by_owner ON deliveries (owner, key);
 CREATE INDEX deliveries_by_agent ON deliveries (agent, key);

@@ -86,7 +86,7 @@ CREATE TABLE deliveries (
     updated_at    INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX deliveries_in_lane ON deliveries (config, position) WHERE position IS NOT NULL;
-CREATE INDEX deliveries_by_state ON deliveries (state) WHERE state <> 'delivered';
+CREATE INDEX deliveries_by_state ON deliveries (state);
 CREATE INDEX deliveries_by_task ON deliveries (task);
 CREATE INDEX deliveries_by_owner ON deliveries (owner);
 CREATE INDEX deliveries_by_agent ON deliveries (agent);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use http::{HeaderMap, StatusCode};
 use lasthop_push::{Event, EventError};
 use lasthop_settings::Period;
@@ -62,6 +62,11 @@ pub(super) async fn submit(
         .map(|key| Name::parse("the Idempotency-Key header", key))
         .transpose()?;
     let most = node.sender.max_event_bytes();
+    let announced = body.size_hint().upper().and_then(|it| it.try_into().ok());
+    let _memory = node
+        .arriving
+        .reserve(announced.unwrap_or(most).min(most))
+        .await;
     let body = extract::body(body, most, "the max_event_size").await?;
     let event = Event::parse_within(body, most).map_err(invalid)?;
     let task_id = event.task_id().ok_or(EventError::TaskId("taskId"));

@@ -10,9 +10,12 @@ use super::{ApiError, App, Result};
 use crate::keys::Role;
 use crate::store::ledger;
 
-/// The process is alive. It stays so without its store, since a restart would not help.
-pub(super) async fn health() -> Json<Value> {
-    Json(json!({"status": "ok"}))
+/// The node is alive. It stays so without its store, since a restart would not help.
+pub(super) async fn health(node: App) -> Result<Json<Value>> {
+    match node.inbox.is_open() {
+        true => Ok(Json(json!({"status": "ok"}))),
+        false => Err(ApiError::unavailable("the dispatcher has stopped")),
+    }
 }
 
 /// This node can accept an event.
@@ -22,7 +25,7 @@ pub(super) async fn readiness(node: App) -> Result<Json<Value>> {
     }
     // No key was shown, so the cause is left to the log.
     match node.metrics.store_up.get() == 1 && node.database.read(|_| Ok(())).await.is_ok() {
-        true => Ok(health().await),
+        true => health(node).await,
         false => Err(ApiError::unavailable("the store is unavailable")),
     }
 }

@@ -19,7 +19,7 @@ pub(super) struct Sqlite {
 impl Sqlite {
     pub(super) fn new(folder: &Path, access: Access) -> Self {
         Self {
-            path: folder.join("lasthop.db"),
+            path: folder.join(super::SQLITE_FILE),
             access,
             open: None,
         }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lasthop_push::{Event, Outcome, Principal, Push, PushConfig, Receipt, Undelivered};
-use tokio::sync::Semaphore;
+
 use tokio::time::{sleep, timeout};
 
+use crate::budget::Budget;
 use crate::db::Database;
 use crate::fairness::Observation;
 use crate::ids::DeliveryId;
@@ -21,8 +22,7 @@ use crate::store::turn::Rules;
 pub(super) struct Courier {
     node: Arc<Node>,
     rules: Arc<Rules>,
-    /// One permit for each byte of the large bodies that are in memory.
-    large_bodies: Semaphore,
+    departing: Budget,
 }
 
 impl Courier {
@@ -30,7 +30,7 @@ impl Courier {
         Arc::new(Self {
             node,
             rules,
-            large_bodies: Semaphore::new(LARGE_BODY_BYTES as usize),
+            departing: Budget::default(),
         })
     }
 
@@ -86,11 +86,10 @@ impl Courier {
         let (body, _memory) = match claim.body {
             Body::Here(ref bytes) => (Some(bytes.clone()), None),
             Body::Stored { length } => {
-                let share = length.try_into().unwrap_or(u32::MAX).min(LARGE_BODY_BYTES);
-                let memory = self.large_bodies.acquire_many(share).await?;
+                let memory = self.departing.reserve(length.try_into()?).await;
                 let lease = claim.lease.clone();
                 let body = database.read(move |tx| claim::stored_body(tx, &lease));
-                (body.await?.map(Into::into), Some(memory))
+                (body.await?.map(Into::into), memory)
             }
         };
         let Some(body) = body else { return Ok(None) };
@@ -186,4 +185,3 @@ fn log(delivery: DeliveryId, receipt: &Receipt) {
 type Fault = Box<dyn Error + Send + Sync>;
 
 const START_WINDOW: Duration = Duration::from_secs(1);
-const LARGE_BODY_BYTES: u32 = 256 << 20;

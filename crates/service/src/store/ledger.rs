@@ -110,8 +110,8 @@ pub(crate) fn keys(
         }
     }
     if index == "state" {
-        // One ordered scan of the partial index for each state.
-        sql += &format!(" AND state <> 'delivered' AND state = ${}", with.len() + 1);
+        // One ordered scan of the index for each state.
+        sql += &format!(" AND state = ${}", with.len() + 1);
     } else if !filter.states.is_empty() {
         let states: Vec<_> = filter.states.iter().map(|it| it.name()).collect();
         sql += &format!(" AND state || '' IN ('{}')", states.join("', '"));
@@ -142,7 +142,7 @@ impl Filter {
             ("state", lacks(State::Delivered) && lacks(State::Pending)),
             ("owner", self.owner.is_some()),
             ("destination", self.destination.is_some()),
-            ("state", lacks(State::Delivered)),
+            ("state", !self.states.is_empty()),
             ("agent", self.agent.is_some()),
         ];
         let usable = by_preference.into_iter().find(|(_, usable)| *usable);
@@ -169,7 +169,7 @@ pub(crate) fn backlog(tx: &mut Tx<'_>) -> Result<(i64, Option<Millis>)> {
     let found = tx.first(
         "SELECT (SELECT CAST(coalesce(sum(pending), 0) AS BIGINT) FROM backlogs), \
          (SELECT min(updated_at) FROM (SELECT updated_at FROM deliveries \
-          WHERE state <> 'delivered' AND state = 'pending' ORDER BY key LIMIT 1000) oldest)",
+          WHERE state = 'pending' ORDER BY key LIMIT 1000) oldest)",
         params![],
     )?;
     Ok(found.unwrap_or_default())

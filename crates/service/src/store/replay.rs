@@ -16,11 +16,8 @@ pub(crate) enum Replayed {
 /// Replays in the order given. A key that is no longer there has no result.
 pub(crate) fn replay(tx: &mut Tx<'_>, keys: &[Serial]) -> Result<Vec<Replayed>> {
     let runs = || keys.iter().map(|key| params![*key]);
-    let tasks = tx.query_each("SELECT agent, task FROM deliveries WHERE key = $1", runs())?;
-    let tasks = tasks.into_iter().map(|mut found| found.pop());
-    let tasks: Vec<_> = tasks
-        .map(|it| it.map(|(agent, id)| Task { agent, id }))
-        .collect();
+    let tasks =
+        tx.query_each::<Task>("SELECT agent, task FROM deliveries WHERE key = $1", runs())?;
     let mut lanes = Lanes::lock(tx, tasks.iter().flatten())?;
     let found = tx.query_each::<(Serial, State, Name, Name)>(
         "SELECT key, state, owner, config_id FROM deliveries WHERE key = $1 FOR UPDATE",
@@ -30,7 +27,7 @@ pub(crate) fn replay(tx: &mut Tx<'_>, keys: &[Serial]) -> Result<Vec<Replayed>> 
     let now = tx.now();
     let (mut results, mut requeued) = (Vec::new(), Vec::new());
     for (task, mut found) in tasks.iter().zip(found) {
-        let (Some(task), Some((key, state, owner, config_id))) = (task, found.pop()) else {
+        let (Some(task), Some((key, state, owner, config_id))) = (task.first(), found.pop()) else {
             continue;
         };
         results.push(match lanes.find(task, &owner, &config_id) {

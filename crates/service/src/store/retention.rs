@@ -33,38 +33,39 @@ pub(crate) fn prune_deliveries(
     Ok(Some(last))
 }
 
-/// Deletes the configs and owners of tasks that finished more than `age` ago and have no delivery
-/// left to replay.
+/// Deletes the configs and owners of tasks that finished more than `age` ago. One that still has a
+/// delivery, which might be replayed, is looked at again later.
 pub(crate) fn prune_tasks(tx: &mut Tx<'_>, age: Duration, _: Serial) -> Result<Option<Serial>> {
-    let found: Vec<(Name, Name)> = tx.query(
-        &format!(
-            "SELECT agent, task FROM tasks t WHERE finished_at < $1 AND NOT EXISTS ({DELIVERIES} \
-             d.task = t.task AND d.agent || '' = t.agent) LIMIT $2 FOR UPDATE SKIP LOCKED"
-        ),
-        params![tx.now() - age, BATCH],
+    let cutoff = tx.now() - age;
+    let found: Vec<Task> = tx.query(
+        "SELECT agent, task FROM tasks WHERE finished_at < $1 LIMIT $2 FOR UPDATE SKIP LOCKED",
+        params![cutoff, BATCH],
     )?;
-    let found: Vec<_> = (found.into_iter().map(|(agent, id)| Task { agent, id })).collect();
     let mut lanes = Lanes::lock(tx, &found)?;
-    // An event may have come before the lanes were locked.
-    let revived = tx.query_each::<()>(
-        &format!("{DELIVERIES} d.task = $1 AND d.agent || '' = $2 LIMIT 1"),
-        found.iter().map(|task| params![&task.id, &task.agent]),
+    let kept = tx.query_each::<Task>(
+        "UPDATE tasks SET finished_at = $3 WHERE task = $1 AND agent = $2 AND EXISTS (\
+         SELECT 1 FROM deliveries WHERE task = $1 AND agent || '' = $2) RETURNING agent, task",
+        (found.iter()).map(|task| params![&task.id, &task.agent, cutoff + age.min(RECHECK)]),
     )?;
-    let idle = found.iter().zip(revived).filter(|(_, it)| it.is_empty());
-    let idle: BTreeSet<_> = idle.map(|(task, _)| task).collect();
-    let unused = lanes.all().filter(|lane| idle.contains(&lane.task));
+    let kept = BTreeSet::from_iter(kept.iter().flatten());
+    let unused = lanes.all().filter(|lane| !kept.contains(&lane.task));
     configs::remove(tx, unused, "config_deleted")?;
+    let idle = found.iter().filter(|task| !kept.contains(task));
     tasks::forget(tx, &Vec::from_iter(idle))?;
     Ok((found.len() == BATCH).then_some(Serial::MIN))
 }
 
 /// Ends deliveries that have been pending for more than `age`. Without this, a backlog behind an
-/// open breaker would never use up its attempts.
-pub(crate) fn expire(tx: &mut Tx<'_>, age: Duration, after: Serial) -> Result<Option<Serial>> {
+/// open breaker would never use up its attempts. Also returns how many it ended.
+pub(crate) fn expire(
+    tx: &mut Tx<'_>,
+    age: Duration,
+    after: Serial,
+) -> Result<(Option<Serial>, i64)> {
     let cutoff = tx.now() - age;
     let batch: Vec<(Serial, Name, Name, Serial)> = tx.query(
         "SELECT key, agent, task, config FROM deliveries \
-         WHERE state <> 'delivered' AND state = 'pending' AND key > $1 AND key < $2 \
+         WHERE state = 'pending' AND key > $1 AND key < $2 \
          AND updated_at < $3 ORDER BY key LIMIT $4",
         params![after, Serial::first_at(cutoff), cutoff, BATCH],
     )?;
@@ -72,7 +73,7 @@ pub(crate) fn expire(tx: &mut Tx<'_>, age: Duration, after: Serial) -> Result<Op
     let stale = batch.into_iter();
     let stale = stale.map(|(_, agent, id, lane)| (lane, Task { agent, id }));
     let stale: BTreeMap<_, _> = stale.collect();
-    let mut lanes = Lanes::lock(tx, stale.values())?;
+    let (mut lanes, mut ended) = (Lanes::lock(tx, stale.values())?, 0);
     for lane in lanes.all() {
         if !stale.contains_key(&lane.key) || lane.lease().is_some() {
             continue;
@@ -83,11 +84,12 @@ pub(crate) fn expire(tx: &mut Tx<'_>, age: Duration, after: Serial) -> Result<Op
             params![lane.key, lane.progress.head + BATCH as i64, cutoff],
         )?;
         if let Some(newest) = newest.flatten() {
+            ended += newest + 1 - lane.progress.head;
             lane.end_before(tx, newest + 1, State::Dead, "expired")?;
         }
     }
     lanes.save(tx)?;
-    Ok(last)
+    Ok((last, ended))
 }
 
 /// Forgets idempotency keys older than `age`, and with the last batch, spent holds and counters.
@@ -135,5 +137,5 @@ pub(super) fn drop_remains(tx: &mut Tx<'_>, deleted: &[(Serial, Serial)]) -> Res
     )
 }
 
-const DELIVERIES: &str = "SELECT 1 FROM deliveries d WHERE";
+const RECHECK: Duration = Duration::from_secs(3600);
 const BATCH: usize = 250;

@@ -7,6 +7,7 @@ use super::State;
 use super::claim::Lease;
 use super::lanes::{Lane, Lanes, Place};
 use crate::db::{Result, Tx, params};
+use crate::ids::Serial;
 use crate::retry::{Next, Schedule, Verdict};
 
 /// The end of a lease. Settling one twice changes nothing, so an unsure commit can be repeated.
@@ -26,13 +27,19 @@ pub(crate) struct Attempt {
     pub(crate) receipt: String,
 }
 
-/// Returns the states in which deliveries ended.
+/// A delivery that an attempt has ended.
+pub(crate) struct Ended {
+    pub(crate) delivery: Serial,
+    pub(crate) state: State,
+    pub(crate) reason: Option<&'static str>,
+}
+
 pub(super) fn settle(
     tx: &mut Tx<'_>,
     lanes: &mut Lanes,
     reports: &[Report],
     schedule: &Schedule,
-) -> Result<Vec<State>> {
+) -> Result<Vec<Ended>> {
     record(tx, reports)?;
     let now = tx.now();
     let mut ended = Vec::new();
@@ -55,7 +62,12 @@ pub(super) fn settle(
             Next::Retry(wait) => wait_for(lane, wait, 1, tx),
             Next::Postpone(wait) => wait_for(lane, wait, 0, tx),
             Next::End(state, reason) => {
-                ended.push((lease.delivery, state, reason));
+                let delivery = lease.delivery;
+                ended.push(Ended {
+                    delivery,
+                    state,
+                    reason,
+                });
                 lane.advance_to(lane.progress.head + 1, now);
             }
         }
@@ -71,9 +83,9 @@ pub(super) fn settle(
     tx.execute_each(
         "UPDATE deliveries SET state = $2, reason = $3, position = NULL, updated_at = $4 \
          WHERE key = $1",
-        (ended.iter()).map(|&(key, state, reason)| params![key, state, reason, now]),
+        (ended.iter()).map(|it| params![it.delivery, it.state, it.reason, now]),
     )?;
-    Ok(ended.into_iter().map(|(_, state, _)| state).collect())
+    Ok(ended)
 }
 
 fn wait_for(lane: &mut Lane, wait: Duration, failures: i64, tx: &Tx<'_>) {

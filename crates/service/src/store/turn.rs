@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::Refusal;
-use super::State;
+
 use super::claim::{self, Claims, Lease};
 use super::intake::{self, Accepted, NewEvent};
 use super::lanes::Lanes;
-use super::settle::{self, Report};
+use super::settle::{self, Ended, Report};
 use crate::db::{Result, Tx, params};
 use crate::fairness::Gates;
 use crate::retry::Schedule;
@@ -32,8 +32,7 @@ pub(crate) struct Turn {
 }
 
 pub(crate) struct Outcome {
-    /// The states in which deliveries ended.
-    pub(crate) ended: Vec<State>,
+    pub(crate) ended: Vec<Ended>,
     /// One for each event, in order.
     pub(crate) answers: Vec<Result<Accepted, Refusal>>,
     pub(crate) claims: Claims,
