@@ -110,3 +110,19 @@ fn the_library_snippet_is_the_example() {
             .all(|line| example.contains(line))
     );
 }
+
+#[test]
+fn the_kubernetes_settings_are_valid() {
+    sealed(|net| {
+        let settings = file_with(
+            page("deploy/kubernetes/settings.yaml")
+                .split_once("lasthop.toml: |")
+                .unwrap()
+                .1,
+        );
+        let secrets =
+            ["AGENT_KEY", "ADMIN_KEY", "AGENT_PROXY_SECRET"].map(|name| (name, name.repeat(4)));
+        let ran = run(lasthop(net, settings.path()).arg("check").envs(secrets));
+        assert_eq!(ran.code, 0, "{}", ran.stderr);
+    });
+}
