@@ -8,14 +8,15 @@ use hickory_resolver::proto::rr::Name;
 use lasthop_policy::Host;
 
 use crate::error::Cause;
+use crate::get_or_try_init;
 
 /// The system's name servers, hosts file and search domains, with a cache that honours TTLs.
-/// They are read at the first name, so a host that has none can still reach literals.
-pub(crate) struct Resolver(OnceLock<Result<TokioResolver, NetError>>);
+/// If they cannot be read, literals still work, and each name tries again.
+pub(crate) struct Resolver(OnceLock<TokioResolver>);
 
 impl Resolver {
     pub(crate) fn from_system() -> Self {
-        Self(OnceLock::new())
+        Self(read_system().map(OnceLock::from).unwrap_or_default())
     }
 
     /// At least one address, each once.
@@ -24,7 +25,7 @@ impl Resolver {
             Host::Address(address) => return Ok(vec![*address]),
             Host::Name(name) => name,
         };
-        let resolver = self.0.get_or_init(read_system).as_ref().map_err(cause_of)?;
+        let resolver = get_or_try_init(&self.0, read_system).map_err(|error| cause_of(&error))?;
         let mut query = Name::from_ascii(name.as_str()).map_err(|_| Cause::NoSuchHost)?;
         query.set_fqdn(name.is_rooted());
         let lookup = Box::pin(resolver.lookup_ip(query))

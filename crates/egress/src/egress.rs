@@ -41,6 +41,11 @@ impl Egress {
         Ok(Self { guard, variables })
     }
 
+    /// Checks the keys and types of `[upstream]`, and fetches no secret.
+    pub fn check_form(file: &SettingsFile) -> Result<(), SettingsError> {
+        Upstream::check_form(file)
+    }
+
     /// Puts new settings in force, all at once, with an empty pool. On an error nothing changes.
     pub fn reload(&self, file: &SettingsFile, allow: &[String]) -> Result<(), SettingsError> {
         let guard = read(file, allow, self.variables, self.guard().protected.clone())?;

@@ -168,10 +168,9 @@ impl Cause {
             Self::TooManyAnswers => write!(f, "{host} has more than {MAX_ANSWERS} addresses."),
             Self::Connect(error) => write!(f, "Cannot connect to {endpoint}: {error}."),
             Self::ConnectTimeout => write!(f, "{endpoint} accepted no connection in time."),
-            Self::Certificate(problem) => write!(
-                f,
-                "The certificate of {host} is refused: {problem}. For a private CA, add it to ca_files."
-            ),
+            Self::Certificate(problem) => {
+                write!(f, "The certificate of {host} is refused: {problem}.")
+            }
             Self::TlsIncompatible => write!(
                 f,
                 "{endpoint} and lasthop agree on no TLS version or cipher. It must offer TLS 1.3, \

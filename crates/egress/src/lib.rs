@@ -31,3 +31,14 @@ pub use upstream::{Mode, UpstreamSource, UpstreamSummary};
 
 /// The largest response head that is read, from a receiver or from a proxy.
 pub const MAX_REPLY_HEAD_BYTES: usize = 64 << 10;
+
+/// Keeps only a success, so that a moment without file descriptors is not remembered.
+fn get_or_try_init<T, E>(
+    cell: &std::sync::OnceLock<T>,
+    make: impl FnOnce() -> Result<T, E>,
+) -> Result<&T, E> {
+    match cell.get() {
+        Some(made) => Ok(made),
+        None => make().map(|made| cell.get_or_init(|| made)),
+    }
+}

@@ -5,17 +5,19 @@ use lasthop_policy::Host;
 use lasthop_settings::{SettingsError, SettingsFile, Step};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{CertificateError, ClientConfig, RootCertStore};
+use rustls_native_certs::ErrorKind;
 use tokio_rustls::TlsConnector;
 
 use crate::connection::Stream;
 use crate::error::Cause;
+use crate::get_or_try_init;
 
 /// The system's roots and the operator's. There is no way to turn verification off.
 pub(crate) struct Tls {
     extra_roots: RootCertStore,
     /// Made at the first handshake, since reading the system's roots takes milliseconds.
-    connector: OnceLock<Result<TlsConnector, String>>,
+    connector: OnceLock<TlsConnector>,
 }
 
 impl Tls {
@@ -46,12 +48,8 @@ impl Tls {
 
     /// Shakes hands with `host`, by its name however the stream got there.
     pub(crate) async fn secure(&self, host: &Host, stream: Stream) -> Result<Stream, Cause> {
-        let connector = self
-            .connector
-            .get_or_init(|| connector(self.extra_roots.clone()));
-        let connector = connector
-            .as_ref()
-            .map_err(|problem| Cause::Tls(problem.clone()))?;
+        let connector = get_or_try_init(&self.connector, || connector(self.extra_roots.clone()))
+            .map_err(Cause::Tls)?;
         let name = match host {
             Host::Address(address) => ServerName::from(*address),
             Host::Name(name) => ServerName::try_from(name.as_str().to_owned())
@@ -85,6 +83,10 @@ fn add_roots(roots: &mut RootCertStore, path: &Path) -> Result<(), Box<dyn std::
 fn connector(mut roots: RootCertStore) -> Result<TlsConnector, String> {
     let system = rustls_native_certs::load_native_certs();
     for error in system.errors {
+        let is_passing = matches!(&error.kind, ErrorKind::Io { inner, .. } if matches!(inner.raw_os_error(), Some(ENFILE | EMFILE)));
+        if is_passing {
+            return Err(error.to_string());
+        }
         tracing::warn!(%error, "cannot read some of the system's root certificates");
     }
     roots.add_parsable_certificates(system.certs);
@@ -105,7 +107,7 @@ fn connector(mut roots: RootCertStore) -> Result<TlsConnector, String> {
 fn cause_of(error: rustls::Error) -> Cause {
     use rustls::AlertDescription::{HandshakeFailure, InsufficientSecurity, ProtocolVersion};
     match error {
-        rustls::Error::InvalidCertificate(problem) => Cause::Certificate(problem.to_string()),
+        rustls::Error::InvalidCertificate(problem) => Cause::Certificate(explain(&problem)),
         rustls::Error::PeerIncompatible(_)
         | rustls::Error::AlertReceived(HandshakeFailure | InsufficientSecurity | ProtocolVersion) => {
             Cause::TlsIncompatible
@@ -116,3 +118,17 @@ fn cause_of(error: rustls::Error) -> Cause {
         other => Cause::Tls(other.to_string()),
     }
 }
+
+fn explain(problem: &CertificateError) -> String {
+    match problem.to_string() {
+        _ if *problem == CertificateError::UnknownIssuer => "its issuer is unknown. For a private CA, add it to ca_files".into(),
+        text if text.contains("CaUsedAsEndEntity") => {
+            "it is marked as a CA's. Make it again with basicConstraints=CA:FALSE, or issue a leaf from it".into()
+        }
+        text => text,
+    }
+}
+
+/// The system, or this process, is out of file descriptors.
+const ENFILE: i32 = 23;
+const EMFILE: i32 = 24;

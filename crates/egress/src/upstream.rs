@@ -71,11 +71,7 @@ pub(crate) struct Proxy {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "a section written as [upstream]"
-)]
+#[serde(default, deny_unknown_fields)]
 struct Section {
     proxy: Option<SecretSource>,
     #[serde(deserialize_with = "any_case")]
@@ -87,6 +83,10 @@ struct Section {
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl Upstream {
+    pub(crate) fn check_form(file: &SettingsFile) -> Result<(), SettingsError> {
+        file.section::<Section>("upstream").map(drop)
+    }
+
     pub(crate) fn from_settings(
         file: &SettingsFile,
         variables: ProxyVariables,

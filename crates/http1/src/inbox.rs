@@ -73,6 +73,11 @@ impl Inbox {
             .iter()
             .take_while(|byte| b"\r\n".contains(byte))
             .count();
+        if blank > MAX_LEADING_BLANKS {
+            return Err(Error::Malformed);
+        } else if blank == self.bytes.len() {
+            return Ok(None);
+        }
         self.bytes.advance(blank);
         // TLS or another protocol would never send the blank line.
         if self
@@ -96,4 +101,6 @@ impl Inbox {
     }
 }
 
+/// Some clients end a body with a line break of its own.
+const MAX_LEADING_BLANKS: usize = 8;
 const READ_SIZE: usize = 32 << 10;

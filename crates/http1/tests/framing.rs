@@ -60,6 +60,7 @@ fn broken_heads_and_chunks_are_refused() {
         "POST / HTTP/1.1\r\nContent-Length : 1\r\n\r\nx".to_owned(),
         "POST / HTTP/1.1\r\nA: b\r\n folded\r\n\r\n".to_owned(),
         "\x16\x03\x01".to_owned(),
+        "\r\n".repeat(50),
         format!("{chunked}1\nx\r\n0\r\n\r\n"),
         format!("{chunked}1;a\rb\r\nx\r\n0\r\n\r\n"),
         format!("{chunked}1\r\nxy\r\n0\r\n\r\n"),

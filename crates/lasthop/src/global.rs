@@ -2,9 +2,11 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use clap::builder::NonEmptyStringValueParser;
 use lasthop_policy::Principal;
+use lasthop_proxy::Log;
 use lasthop_settings::{SettingsError, SettingsFile};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -39,17 +41,21 @@ pub(crate) struct Global {
 impl Global {
     /// Reads the settings afresh, so a reload calls this too.
     pub(crate) fn settings(&self) -> Result<SettingsFile, SettingsError> {
-        match &self.config {
-            Some(path) => SettingsFile::load(path),
-            None => Ok(SettingsFile::default()),
-        }
+        let Some(path) = &self.config else {
+            return Ok(SettingsFile::default());
+        };
+        // A misplaced key is a mistake even in a section that this command does not use.
+        let file = SettingsFile::load(path)?;
+        lasthop_push::Sender::check_form(&file)?;
+        lasthop_proxy::Settings::check_form(&file)?;
+        Ok(file)
     }
 
     pub(crate) fn start_logging(&self) {
         // Libraries log whole URLs and headers, so only our own events are let through.
         let ours = Targets::new().with_target("lasthop", self.log);
         let lines = tracing_subscriber::fmt::layer()
-            .with_writer(io::stderr)
+            .with_writer(log_writer)
             .with_target(false);
         let lines = match self.json {
             true => lines.json().flatten_event(true).boxed(),
@@ -58,6 +64,20 @@ impl Global {
         tracing_subscriber::registry().with(lines).with(ours).init();
     }
 }
+
+/// From this call on, log lines are queued, and nothing waits for standard error.
+pub(crate) fn queued_log() -> &'static Log {
+    QUEUED_LOG.get_or_init(|| Log::start(io::stderr()))
+}
+
+fn log_writer() -> Box<dyn io::Write> {
+    match QUEUED_LOG.get() {
+        Some(log) => Box::new(log.clone()),
+        None => Box::new(io::stderr()),
+    }
+}
+
+static QUEUED_LOG: OnceLock<Log> = OnceLock::new();
 
 /// The flags that say who is asking.
 #[derive(clap::Args)]

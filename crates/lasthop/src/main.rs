@@ -33,17 +33,30 @@ fn main() -> ExitCode {
     })
 }
 
-/// A word too many is most often half of a secret, as in `--auth Bearer X` without quotes.
+/// A stray word is often a secret: half of `--auth Bearer X`, or a URL with `send` left out.
 fn without_stray_word(mut error: clap::Error) -> clap::Error {
-    let word = error
-        .get(ContextKind::InvalidArg)
-        .map(ContextValue::to_string);
-    if error.kind() == ErrorKind::UnknownArgument && word.is_some_and(|word| !word.starts_with('-'))
-    {
-        let advice = vec!["put a value that has spaces in quotes".into()];
-        error.insert(ContextKind::InvalidArg, ContextValue::String("…".into()));
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(advice));
-    }
+    let word = |kind| {
+        error
+            .get(kind)
+            .map(ContextValue::to_string)
+            .unwrap_or_default()
+    };
+    let (context, advice) = match error.kind() {
+        ErrorKind::UnknownArgument if !word(ContextKind::InvalidArg).starts_with('-') => (
+            ContextKind::InvalidArg,
+            "put a value that has spaces in quotes",
+        ),
+        ErrorKind::InvalidSubcommand if word(ContextKind::InvalidSubcommand).contains('/') => (
+            ContextKind::InvalidSubcommand,
+            "put `send` or `check` before a URL",
+        ),
+        _ => return error,
+    };
+    error.insert(context, ContextValue::String("…".into()));
+    error.insert(
+        ContextKind::Suggested,
+        ContextValue::StyledStrs(vec![advice.into()]),
+    );
     error
 }
 

@@ -119,8 +119,9 @@ impl Refusal {
             addresses,
             ..
         } = &*self.0;
-        // In a rule `*` means everyone, so an owner of that name cannot be singled out.
-        if !reason.is_grantable() || [principal.owner(), principal.agent()].contains(&Some("*")) {
+        // In a rule `*` means everyone and padding is dropped, so such a name cannot be singled out.
+        let mut names = principal.owner().into_iter().chain(principal.agent());
+        if !reason.is_grantable() || names.any(|name| name == "*" || name != name.trim()) {
             return None;
         }
         let only = |name: &str| BTreeSet::from([name.to_owned()]);
@@ -246,6 +247,8 @@ impl fmt::Display for Refusal {
                 " A fake-IP resolver answers like this. A [[grant]] with hosts = [\"*\"] and \
                  cidrs = [\"198.18.0.0/15\"] allows it, but the real target is then unseen.",
             )
+        } else if reason.is_grantable() && addresses.is_empty() {
+            f.write_str(" Add a [[grant]] to allow it. The name was not resolved: if its address is not public, the grant needs cidrs too.")
         } else if reason.is_grantable() {
             f.write_str(" Add a [[grant]] to allow it.")
         } else if *reason == Reason::HttpsRequired {

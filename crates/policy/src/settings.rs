@@ -53,11 +53,7 @@ impl Default for Policy {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "a section written as [policy]"
-)]
+#[serde(default, deny_unknown_fields)]
 struct PolicySection {
     #[serde(deserialize_with = "any_case")]
     public: Public,
@@ -87,7 +83,24 @@ impl PolicySection {
             .internal_cidrs
             .iter()
             .map(|cidr| map.unwrap_range(cidr.0));
-        map.internal = IpNet::aggregate(&internal.collect());
+        let internal = Vec::from_iter(internal);
+        // These become part of "private", which must not open any other class.
+        for (at, range) in internal.iter().enumerate() {
+            use AddressClass::{Metadata, Private, Public};
+            if let Some(class) = map
+                .classes_in(*range)
+                .iter()
+                .find(|class| !matches!(class, Public | Private | Metadata))
+            {
+                let steps = [
+                    Step::Key("policy"),
+                    Step::Key("internal_cidrs"),
+                    Step::Index(at),
+                ];
+                return Err(file.error_at(&steps, format!("{range} holds {class} addresses. List only the public ranges that are yours")));
+            }
+        }
+        map.internal = IpNet::aggregate(&internal);
         Ok(map)
     }
 }

@@ -8,7 +8,7 @@ use aws_lc_rs::constant_time::verify_slices_are_equal;
 use lasthop_egress::{Connection, Destination, Stream};
 use lasthop_http1::{Error, Framing, Inbox, Request};
 use lasthop_listener::{Accepted, Socket};
-use lasthop_policy::Principal;
+use lasthop_policy::{Principal, Question, Timestamp};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
@@ -280,14 +280,22 @@ async fn connect(
     to.host_rules = !rules.settings.report_only;
     to.via = Some(via);
     let deadline = Instant::now() + rules.settings.connect_timeout;
-    let connection = rules
+    let connected = rules
         .guard
         .connect(&to, deadline, &mut decision.trail)
-        .await?;
+        .await;
     if rules.settings.report_only {
-        decision.would_deny = decision.judge(connection.reached(), rules, true).err();
+        decision.would_deny = match &connected {
+            Ok(connection) => decision.judge(connection.reached(), rules, true).err(),
+            Err(error) if error.is_denial() => None,
+            Err(_) => {
+                let question =
+                    Question::new(&decision.principal, target.endpoint(), Timestamp::now());
+                rules.guard.policy().screen(question).err()
+            }
+        };
     }
-    Ok(connection)
+    Ok(connected?)
 }
 
 const LINGER: Duration = Duration::from_secs(2);

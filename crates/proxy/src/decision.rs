@@ -73,7 +73,11 @@ impl Decision {
         authorization: Option<&[u8]>,
         state: &mut watch::Receiver<State>,
     ) -> Stop {
-        let idle_timeout = state.borrow().rules.settings.idle_timeout;
+        let idle = {
+            let settings = &state.borrow().rules.settings;
+            self.meter
+                .idle_for(settings.idle_timeout, settings.half_closed_timeout)
+        };
         let revoked = async {
             while state.changed().await.is_ok() {
                 let State { rules, phase } = state.borrow_and_update().clone();
@@ -82,6 +86,12 @@ impl Decision {
                 }
                 if identify(authorization, &rules).as_ref() != Some(&self.principal) {
                     return Stop::revoked(None);
+                }
+                let has_carried = |direction| self.meter.total(direction) > 0;
+                let has_begun =
+                    has_carried(Direction::ToDestination) || has_carried(Direction::ToClient);
+                if self.needs_tls(&rules) && has_begun && !self.meter.began_with_tls() {
+                    return Stop::not_tls();
                 }
                 if let Err(refusal) = self.judge(reached, &rules, !rules.settings.report_only) {
                     return Stop::revoked(Some(refusal));
@@ -92,8 +102,13 @@ impl Decision {
         tokio::select! {
             biased;
             stop = revoked => stop,
-            () = self.meter.idle_for(idle_timeout) => Stop::idle(),
+            () = idle => Stop::idle(),
         }
+    }
+
+    /// Whether this is a `CONNECT` under `https_only`. Only its first byte tells its scheme.
+    pub(crate) fn needs_tls(&self, rules: &Rules) -> bool {
+        matches!(self.asked, Some((_, None))) && rules.guard.policy().is_https_only()
     }
 
     /// Judges an open connection as of now.
@@ -115,7 +130,8 @@ impl Decision {
         let verdict = match stop.map(|stop| stop.verdict) {
             None => "allowed",
             Some(Verdict::Denied) => "denied",
-            Some(Verdict::Refused) => "refused",
+            Some(Verdict::Ended) if self.trail.dialed.is_some() => "allowed",
+            Some(Verdict::Refused | Verdict::Ended) => "refused",
             Some(Verdict::Failed) => "failed",
         };
         let refusal = stop.and_then(|stop| stop.refusal.as_ref());
@@ -159,7 +175,7 @@ impl Decision {
             .decided(verdict, line.reason, line.would_deny);
         shared.metrics.bytes_out.inc_by(line.bytes_sent);
         shared.metrics.bytes_in.inc_by(line.bytes_received);
-        if !shared.log.write(&line) {
+        if !shared.log.write_json(&line) {
             shared.metrics.dropped_log_lines.inc();
         }
     }

@@ -65,7 +65,12 @@ pub(crate) async fn forward(
         );
         let upload = async {
             match up.message(head, framing, framing).await {
-                Ok(()) => answering.uploaded.store(true, Relaxed),
+                Ok(()) => {
+                    answering.uploaded.store(true, Relaxed);
+                    up.pass_on_close()
+                        .await
+                        .map_err(|error| Stop::bad_request(&error))?;
+                }
                 // An origin that refuses a body may close before it is all written. Its answer says why.
                 Err(Broke::Writing) => {}
                 Err(Broke::Reading(error)) => return Err(Stop::bad_request(&error)),
@@ -74,14 +79,14 @@ pub(crate) async fn forward(
         };
         tokio::select! {
             biased;
-            answered = both(upload, answering.relay(&mut down)) => answered?,
+            answered = both(upload, answering.relay(&mut down), &answering.uploaded) => answered?,
             stop = decision.interrupted(&reached, authorization, &mut client.state) => return Err(stop),
         }
     };
     if answered.status == 101 {
         return Ok(Forwarded::Switched(Box::new(connection)));
     }
-    if answered.origin_reusable {
+    if answered.origin_reusable && !decision.meter.is_half_closed() {
         connection.release();
     }
     Ok(if answered.client_reusable {
@@ -95,17 +100,18 @@ pub(crate) async fn forward(
 async fn both(
     upload: impl Future<Output = Result<(), Stop>>,
     download: impl Future<Output = Result<Answered, Stop>>,
+    uploaded: &AtomicBool,
 ) -> Result<Answered, Stop> {
     tokio::pin!(upload, download);
     tokio::select! {
         biased;
-        uploaded = &mut upload => {
-            uploaded?;
+        ended = &mut upload => {
+            ended?;
             download.await
         }
         answered = &mut download => {
             let answered = answered?;
-            if answered.status < 300 {
+            if answered.status < 300 && !uploaded.load(Relaxed) {
                 let _ = upload.await;
             }
             Ok(answered)
@@ -139,7 +145,7 @@ impl Answering<'_> {
             Broke::Writing => Stop::bad_request(&Error::Closed),
         };
         let old_client = self.request.headers.is_http_1_0();
-        loop {
+        for _ in 0..=MAX_INTERIM_RESPONSES {
             let bytes = down
                 .inbox
                 .head(&mut down.from, MAX_REPLY_HEAD_BYTES)
@@ -183,6 +189,7 @@ impl Answering<'_> {
                 client_reusable,
             });
         }
+        Err(unreadable(Error::HeadTooLarge))
     }
 
     fn head_of(
@@ -245,6 +252,15 @@ impl<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Pump<'a, R, W> {
         }
     }
 
+    /// Between messages: if `from` closes, so does `to`, which can then stop working for it.
+    async fn pass_on_close(&mut self) -> Result<(), Error> {
+        if self.inbox.pending().is_empty() && !self.inbox.fill(&mut self.from).await? {
+            self.meter.half_close();
+            let _ = self.to.shutdown().await;
+        }
+        Ok(())
+    }
+
     /// Writes `head` and the body. What has already arrived goes in the same write.
     async fn message(
         &mut self,
@@ -289,3 +305,6 @@ impl<'a, R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Pump<'a, R, W> {
         }
     }
 }
+
+/// Generous, because `102 Processing` may be repeated for as long as the work takes.
+const MAX_INTERIM_RESPONSES: usize = 1024;

@@ -25,6 +25,7 @@ mod tunnel;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use log::Log;
 pub use server::{Options, Proxy, StartError};
 pub use settings::Settings;
 

@@ -1,13 +1,17 @@
-//! The decision log. Lines are written in batches, off the threads that serve.
+//! Lines are written in batches, off the threads that serve.
 
-use std::io::Write;
-use std::sync::{Arc, Condvar, Mutex};
+use std::io::{self, Write};
+use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::time::Duration;
 use std::{mem, thread};
 
 use crate::lock;
 
-pub(crate) struct Log(Arc<Queue>);
+/// The decision log. Traffic never waits for it: past 16 MiB of backlog, lines are dropped.
+///
+/// Send the process's other lines through it too, whole, or a stalled sink would block their writer.
+#[derive(Clone)]
+pub struct Log(Arc<Queue>);
 
 struct Queue {
     lines: Mutex<Vec<u8>>,
@@ -16,7 +20,8 @@ struct Queue {
 }
 
 impl Log {
-    pub(crate) fn start(sink: impl Write + Send + 'static) -> Self {
+    /// Starts a thread that writes to `sink`.
+    pub fn start(sink: impl Write + Send + 'static) -> Self {
         let queue = Arc::new(Queue {
             lines: Mutex::default(),
             filled: Condvar::new(),
@@ -39,22 +44,44 @@ impl Log {
         Self(queue)
     }
 
-    /// False if the sink has fallen so far behind that the line is dropped. Traffic never waits.
-    pub(crate) fn write(&self, line: &impl serde::Serialize) -> bool {
+    /// Writes what is waiting, unless the sink takes more than two seconds. Call it before exiting.
+    pub fn finish(&self) {
+        let (queue, (flushed, wait)) = (self.0.clone(), mpsc::channel::<()>());
+        thread::spawn(move || {
+            queue.flush();
+            drop(flushed);
+        });
+        let _ = wait.recv_timeout(FINISH_WITHIN);
+    }
+
+    /// False if the line is dropped.
+    pub(crate) fn write_json(&self, line: &impl serde::Serialize) -> bool {
+        self.append(|lines| {
+            // Neither a vector nor the types of a line can fail.
+            let _ = serde_json::to_writer(&mut *lines, line);
+            lines.push(b'\n');
+        })
+    }
+
+    fn append(&self, write: impl FnOnce(&mut Vec<u8>)) -> bool {
         let mut lines = lock(&self.0.lines);
         if lines.is_empty() {
             self.0.filled.notify_one();
         }
-        let written =
-            lines.len() < MAX_WAITING_BYTES && serde_json::to_writer(&mut *lines, line).is_ok();
-        if written {
-            lines.push(b'\n');
-        }
-        written
+        (lines.len() < MAX_WAITING_BYTES)
+            .then(|| write(&mut lines))
+            .is_some()
+    }
+}
+
+impl Write for Log {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.append(|lines| lines.extend_from_slice(line));
+        Ok(line.len())
     }
 
-    pub(crate) fn flush(&self) {
-        self.0.flush();
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -69,4 +96,5 @@ impl Queue {
 
 const GATHER_FOR: Duration = Duration::from_millis(10);
 const CHECK_EVERY: Duration = Duration::from_secs(5);
+const FINISH_WITHIN: Duration = Duration::from_secs(2);
 const MAX_WAITING_BYTES: usize = 16 << 20;

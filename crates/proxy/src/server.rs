@@ -1,6 +1,5 @@
 //! Starts, reloads and drains the proxy.
 
-use std::io::Write;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -65,11 +64,7 @@ pub enum StartError {
 
 impl Proxy {
     /// Starts serving on the current runtime, and writes one JSON line for each decision to `log`.
-    pub fn start(
-        file: &SettingsFile,
-        options: Options,
-        log: impl Write + Send + 'static,
-    ) -> Result<Self, StartError> {
+    pub fn start(file: &SettingsFile, options: Options, log: Log) -> Result<Self, StartError> {
         let settings = read_settings(file, &options)?;
         let egress = Egress::from_settings(file, &options.allow, ProxyVariables::Ignore)?;
         raise_descriptor_limit();
@@ -86,7 +81,7 @@ impl Proxy {
                 phase: Phase::Running,
             }),
             limits: Arc::default(),
-            log: Log::start(log),
+            log,
             metrics: Metrics::new(),
             via: format!("1.1 lasthop-{:08x}", fastrand::u32(..)),
         });
@@ -110,6 +105,11 @@ impl Proxy {
         let reloaded = file.and_then(|file| {
             let settings = read_settings(&file, &self.options)?;
             self.egress.reload(&file, &self.options.allow)?;
+            let listeners =
+                |settings: &Settings| (settings.tls.is_some(), settings.operations_listen);
+            if listeners(&settings) != listeners(&self.shared.state.borrow().rules.settings) {
+                tracing::warn!("tls and operations_listen change only with a restart");
+            }
             let rules = rules(&self.egress, settings, &self.options);
             self.shared.state.send_modify(|state| state.rules = rules);
             Ok(())
@@ -126,12 +126,6 @@ impl Proxy {
             state.send_modify(|state| state.phase = phase);
             let _ = timeout(wait, state.closed()).await;
         }
-        let shared = self.shared.clone();
-        let _ = timeout(
-            CLOSING_TIME,
-            tokio::task::spawn_blocking(move || shared.log.flush()),
-        )
-        .await;
     }
 }
 

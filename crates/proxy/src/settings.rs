@@ -24,15 +24,12 @@ pub struct Settings {
     pub(crate) header_timeout: Duration,
     pub(crate) connect_timeout: Duration,
     pub(crate) idle_timeout: Duration,
+    pub(crate) half_closed_timeout: Duration,
     pub(crate) drain_timeout: Duration,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "a section written as [proxy]"
-)]
+#[serde(default, deny_unknown_fields)]
 struct Section {
     agent_secrets: BTreeMap<String, SecretSource>,
     previous_agent_secrets: BTreeMap<String, SecretSource>,
@@ -46,10 +43,16 @@ struct Section {
     header_timeout: Option<Period>,
     connect_timeout: Option<Period>,
     idle_timeout: Option<Period>,
+    half_closed_timeout: Option<Period>,
     drain_timeout: Option<Period>,
 }
 
 impl Settings {
+    /// Checks the section's keys and types, and fetches no secret.
+    pub fn check_form(file: &SettingsFile) -> Result<(), SettingsError> {
+        file.section::<Section>("proxy").map(drop)
+    }
+
     /// Reads the section.
     pub fn read(file: &SettingsFile) -> Result<Self, SettingsError> {
         let section: Section = file.section("proxy")?;
@@ -69,6 +72,9 @@ impl Settings {
                         "this agent's secret is short: an owner's credential lets its holder test guesses"
                     );
                 }
+                if !section.agent_secrets.contains_key(agent) {
+                    return Err(file.error_at(&steps, "this agent has no current secret. Add it to agent_secrets, or remove it here"));
+                }
                 agents.entry(agent.clone()).or_default().push(secret);
             }
         }
@@ -87,6 +93,7 @@ impl Settings {
             header_timeout: seconds(section.header_timeout, 10),
             connect_timeout: seconds(section.connect_timeout, 10),
             idle_timeout: seconds(section.idle_timeout, 900),
+            half_closed_timeout: seconds(section.half_closed_timeout, 30),
             drain_timeout: seconds(section.drain_timeout, 25),
         })
     }

@@ -29,6 +29,8 @@ pub(crate) enum Verdict {
     Refused,
     /// It was allowed, and did not succeed.
     Failed,
+    /// Nothing was wrong with it, but it fell silent or was left.
+    Ended,
 }
 
 impl Stop {
@@ -84,7 +86,7 @@ impl Stop {
             lasthop_http1::Error::HeadTooLarge => (431, "header_size"),
             lasthop_http1::Error::AmbiguousFraming => (400, "ambiguous_framing"),
             lasthop_http1::Error::Malformed => (400, "malformed_request"),
-            _ => (400, "client_gone"),
+            _ => return Self::ended(400, "http_request_error", "client_gone", error),
         };
         Self::refused(status, "http_request_error", reason, error)
     }
@@ -108,16 +110,16 @@ impl Stop {
     }
 
     pub(crate) fn idle() -> Self {
-        Self::failed(
+        Self::ended(
             504,
             "http_response_timeout",
             "idle_timeout",
-            "nothing moved for idle_timeout",
+            "nothing moved for too long",
         )
     }
 
     pub(crate) fn shutting_down() -> Self {
-        Self::failed(
+        Self::ended(
             502,
             "connection_terminated",
             "shutdown",
@@ -189,6 +191,18 @@ impl Stop {
         Self {
             verdict: Verdict::Refused,
             public: true,
+            ..Self::failed(status, error, reason, message)
+        }
+    }
+
+    fn ended(
+        status: u16,
+        error: &'static str,
+        reason: &'static str,
+        message: impl ToString,
+    ) -> Self {
+        Self {
+            verdict: Verdict::Ended,
             ..Self::failed(status, error, reason, message)
         }
     }

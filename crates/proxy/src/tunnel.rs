@@ -25,21 +25,20 @@ pub(crate) async fn tunnel(mut client: Client, mut open: Box<(Connection, Decisi
     let authorization = caller
         .as_ref()
         .and_then(|caller| caller.authorization.as_deref());
-    let is_connect = matches!(decision.asked, Some((_, None)));
-    let must_be_tls = is_connect && state.borrow().rules.guard.policy().is_https_only();
+    let needs_tls = decision.needs_tls(&state.borrow().rules);
     let reached = connection.reached().clone();
 
     let relaying = async {
-        if must_be_tls && inbox.pending().is_empty() {
-            let _ = inbox.fill(stream).await;
-        }
-        if must_be_tls
-            && inbox
-                .pending()
-                .first()
-                .is_some_and(|first| *first != TLS_HANDSHAKE)
-        {
-            return Some(Stop::not_tls());
+        if needs_tls {
+            if inbox.pending().is_empty() {
+                let _ = inbox.fill(stream).await;
+            }
+            decision
+                .meter
+                .inspect(Direction::ToDestination, inbox.pending());
+            if !decision.meter.began_with_tls() {
+                return Some(Stop::not_tls());
+            }
         }
         let out = Way {
             inbox,
@@ -98,6 +97,7 @@ impl Way<'_> {
         while let Ok(moved @ 1..) = self.copy(&mut from, &mut to).await {
             self.meter.count(self.direction, moved);
         }
+        self.meter.half_close();
         let _ = to.shutdown().await;
     }
 
@@ -119,6 +119,7 @@ impl Way<'_> {
             self.meter.count(self.direction, moved);
             is_bulk |= moved >= BULK_BYTES;
         }
+        self.meter.half_close();
         let _ = to.shutdown().await;
     }
 
@@ -132,12 +133,12 @@ impl Way<'_> {
             return Ok(0);
         }
         let data = self.inbox.take(usize::MAX);
+        self.meter.inspect(self.direction, &data);
         to.write_all(&data).await?;
         to.flush().await?;
         Ok(data.len())
     }
 }
 
-const TLS_HANDSHAKE: u8 = 22;
 /// Below this, a copy is cheaper than a trip through a pipe.
 const BULK_BYTES: usize = 16 << 10;

@@ -48,7 +48,12 @@ pub(crate) async fn exchange(
         }
     })
     .await;
-    let status = status_of(reply.as_deref().unwrap_or(connection.inbox.pending()));
+    let status = match &reply {
+        Ok(head) => status_of(head),
+        // What is pending came after something that was not a response.
+        Err(Broken::Http(Error::Malformed)) => None,
+        Err(_) => status_of(connection.inbox.pending()),
+    };
     Exchange {
         sent,
         status: status.filter(|status| !is_interim(*status)),
@@ -82,7 +87,7 @@ async fn final_head(
             return Ok(head);
         }
     }
-    Err(Error::HeadTooLarge)
+    Err(Error::Malformed)
 }
 
 fn is_interim(status: u16) -> bool {

@@ -41,6 +41,12 @@ impl Sender {
         Ok(Self { egress, current })
     }
 
+    /// Checks the keys and types of the sender's sections, and fetches no secret.
+    pub fn check_form(file: &SettingsFile) -> Result<(), SettingsError> {
+        Settings::check_form(file)?;
+        Egress::check_form(file)
+    }
+
     /// Makes one attempt, with its redirects. It never retries.
     pub async fn send(&self, push: Push<'_>) -> Result<Receipt, Undelivered> {
         let current = self.current.load_full();

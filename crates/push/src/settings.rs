@@ -23,11 +23,7 @@ pub(crate) struct Settings {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "a section written as [send]"
-)]
+#[serde(default, deny_unknown_fields)]
 struct SendSection {
     timeout: Option<Period>,
     #[serde(deserialize_with = "any_case")]
@@ -40,17 +36,18 @@ struct SendSection {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "a section written as [signing]"
-)]
+#[serde(default, deny_unknown_fields)]
 struct SigningSection {
     issuer: String,
     key: Option<SecretSource>,
 }
 
 impl Settings {
+    pub(crate) fn check_form(file: &SettingsFile) -> Result<(), SettingsError> {
+        file.section::<SendSection>("send")?;
+        file.section::<SigningSection>("signing").map(drop)
+    }
+
     pub(crate) fn read(file: &SettingsFile) -> Result<Self, SettingsError> {
         let send: SendSection = file.section("send")?;
         let signing: SigningSection = file.section("signing")?;

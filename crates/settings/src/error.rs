@@ -69,8 +69,14 @@ impl Quote {
     }
 }
 
-/// Serde repeats a value of the wrong type, and that value may be a secret.
+/// Serde repeats a value of the wrong type or an unknown word, and that value may be a secret.
 fn without_found_value(problem: &str) -> String {
+    let wrong_word = problem
+        .strip_prefix("unknown variant ")
+        .and_then(|rest| rest.rsplit_once(", expected "));
+    if let Some((_, expected)) = wrong_word {
+        return format!("expected {expected}");
+    }
     let wrong_type = problem
         .strip_prefix("invalid type: ")
         .and_then(|rest| rest.rsplit_once(", expected "));

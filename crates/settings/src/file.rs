@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
-use toml::de::{DeTable, ValueDeserializer};
+use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use crate::error::{Quote, SettingsError};
 
@@ -113,19 +113,12 @@ impl SettingsFile {
             path: path.map(Path::to_owned),
             document,
         };
-        let mut keys = file.document.borrow_dependent().keys();
-        match keys.find(|key| !SECTIONS.contains(&key.get_ref().as_ref())) {
-            None => Ok(file),
-            Some(key) => Err(file.error(
-                Some(key.span()),
-                Quote::KeyOnly,
-                &format!(
-                    "`{}` is not a section. Every setting goes under one of: {}",
-                    key.get_ref(),
-                    SECTIONS.join(", ")
-                ),
-            )),
+        for (key, value) in file.document.borrow_dependent() {
+            if let Some(problem) = misplaced(key.get_ref(), value.get_ref()) {
+                return Err(file.error(Some(key.span()), Quote::KeyOnly, &problem));
+            }
         }
+        Ok(file)
     }
 
     fn error(&self, span: Option<Range<usize>>, quote: Quote, problem: &str) -> SettingsError {
@@ -149,6 +142,22 @@ impl fmt::Debug for SettingsFile {
         f.debug_struct("SettingsFile")
             .field("path", &self.path)
             .finish_non_exhaustive()
+    }
+}
+
+/// What is wrong with an entry at the top of the file.
+fn misplaced(name: &str, value: &DeValue<'_>) -> Option<String> {
+    match name {
+        "grant" | "deny" => (!value.is_array())
+            .then(|| format!("start each rule with [[{name}]], in double brackets")),
+        "proxy" if value.is_str() => Some("the proxy to send through goes under [upstream]".into()),
+        _ if SECTIONS.contains(&name) => {
+            (!value.is_table()).then(|| format!("write this section as [{name}]"))
+        }
+        _ => Some(format!(
+            "`{name}` is not a section. Every setting goes under one of: {}",
+            SECTIONS.join(", ")
+        )),
     }
 }
 

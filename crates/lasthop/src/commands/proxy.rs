@@ -1,9 +1,9 @@
 //! `lasthop proxy`, and the credentials that its clients show.
 
+use std::env;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::{env, io};
 
 use anyhow::Context;
 use clap::builder::NonEmptyStringValueParser;
@@ -12,6 +12,7 @@ use lasthop_proxy::{Options, Proxy, Settings};
 use lasthop_settings::Secret;
 use serde_json::json;
 
+use crate::global::queued_log;
 use crate::{Global, output, process};
 
 #[derive(clap::Args)]
@@ -66,20 +67,19 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     options.anonymous = args.anonymous;
     options.allow = global.allow.clone();
 
-    let runtime = process::runtime()?;
-    runtime.block_on(async {
+    let log = queued_log();
+    let served = process::runtime()?.block_on(async {
         let stop = process::stop_requested()?;
-        let proxy = Proxy::start(&global.settings()?, options, io::stderr())?;
+        let proxy = Proxy::start(&global.settings()?, options, log.clone())?;
         let (reloading, global) = (proxy.clone(), global.clone());
         process::on_reload(move || Ok(reloading.reload(global.settings())?))?;
         stop.await;
         tracing::info!("draining");
         proxy.drain().await;
         anyhow::Ok(())
-    })?;
-    // A log that nobody reads must not keep the process alive.
-    runtime.shutdown_background();
-    Ok(ExitCode::SUCCESS)
+    });
+    log.finish();
+    served.map(|()| ExitCode::SUCCESS)
 }
 
 fn print_credential(args: &CredentialArgs, global: &Global) -> anyhow::Result<()> {

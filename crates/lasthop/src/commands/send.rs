@@ -80,9 +80,13 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let receipt = process::runtime()?
         .block_on(sender.send(push))
         .unwrap_or_else(Undelivered::into_receipt);
-    match global.json {
-        true => output::print_json(&receipt)?,
-        false => output::print(output::account(&receipt))?,
+    let printed = match global.json {
+        true => output::print_json(&receipt),
+        false => output::print(output::account(&receipt)),
+    };
+    // The exit code must still say what became of the push.
+    if let Err(error) = printed {
+        tracing::error!(%error, outcome = %receipt.outcome, "cannot print the receipt");
     }
     Ok(ExitCode::from(match receipt.outcome {
         Outcome::Delivered => 0,

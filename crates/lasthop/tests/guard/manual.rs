@@ -61,7 +61,7 @@ fn the_readme_sends_a_captured_event() {
         let printed = output_beside(&listen.unwrap(), &blocks("README.md", "sh send")[0]);
         for line in blocks("README.md", "text")[0]
             .lines()
-            .filter(|line| !line.ends_with(" ms"))
+            .filter(|line| !line.contains('…'))
         {
             assert!(
                 printed.lines().any(|printed| printed == line),

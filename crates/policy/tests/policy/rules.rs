@@ -163,7 +163,9 @@ fn the_suggested_grant_allows_the_refused_push_and_nobody_else() {
             .suggested_grant()
     };
     assert_eq!(suggestion("acme", "http://169.254.169.254/"), None);
-    assert_eq!(suggestion("*", "http://10.0.0.5/"), None);
+    for owner in ["*", "* ", "acme\n"] {
+        assert_eq!(suggestion(owner, "http://10.0.0.5/"), None);
+    }
 }
 
 #[test]

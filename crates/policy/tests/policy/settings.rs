@@ -75,6 +75,8 @@ fn each_mistake_is_shown_on_its_line_with_a_remedy() {
     }
     let error = load("[[deny]]\nhosts = 'x'\ncidrs = '10.0.0.0/8'").unwrap_err();
     assert!(error.contains("Write two rules"), "{error}");
+    let error = load("[policy]\ninternal_cidrs = ['126.0.0.0/7']").unwrap_err();
+    assert!(error.contains("holds loopback addresses"), "{error}");
 }
 
 #[test]

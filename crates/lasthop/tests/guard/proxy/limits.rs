@@ -78,18 +78,43 @@ fn each_limit_has_a_clear_answer() {
 fn running_out_of_descriptors_is_outlived() {
     sealed(|net| {
         let proxy = Daemon::proxy(net, PRIVATE_PROXY, "");
-        let _receiver = net.http((A, 80)).unwrap();
+        let receiver = net.https((A, 443), &["hooks.example"]).unwrap();
+        net.dns().answer("hooks.example", &[receiver.ip()]);
+        let request = "GET https://hooks.example/ HTTP/1.1\r\n\r\n";
         let few = Rlimit {
             current: Some(40),
             maximum: Some(40),
         };
         prlimit(Some(Pid::from_child(&proxy.child)), Resource::Nofile, few).unwrap();
-        let crowd: Vec<_> = (0..80).map(|_| Wire::to(proxy.address)).collect();
+        let mut crowd: Vec<_> = (0..80).map(|_| Wire::to(proxy.address)).collect();
         eventually(|| proxy.log().contains("cannot accept").then_some(()));
+        assert!(status(&crowd[0].ask(request)).starts_with('5'));
         drop(crowd);
-        eventually(|| {
-            (status(&curl(net, &proxy.url(), &[&format!("http://{A}/")])) == "200").then_some(())
-        });
+        eventually(|| (status(&Wire::to(proxy.address).ask(request)) == "200").then_some(()));
+    });
+}
+
+#[test]
+fn a_client_that_has_left_soon_gives_up_its_seat() {
+    sealed(|net| {
+        let proxy = Daemon::proxy(net, PRIVATE_PROXY, "[proxy]\nhalf_closed_timeout = '1s'");
+        let listener = net.listen((A, 80)).unwrap();
+        for (method, target) in [
+            ("CONNECT", format!("{A}:80")),
+            ("GET", format!("http://{A}/")),
+        ] {
+            let mut client = Wire::to(proxy.address);
+            client
+                .say(format!("{method} {target} HTTP/1.1\r\n\r\n"))
+                .half_close();
+            let mut silent_origin = Wire::accept(&listener);
+            silent_origin.rest();
+            let line = proxy.decision("method", method);
+            assert!(
+                line["verdict"] == "allowed" && line["reason"] == "idle_timeout",
+                "{line}"
+            );
+        }
     });
 }
 

@@ -1,11 +1,12 @@
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
 use lasthop_lab::sealed;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
-use crate::cli::{curl, status};
+use crate::cli::{curl, file_with, lasthop, status};
 use crate::daemon::Daemon;
 use crate::wire::Wire;
 use crate::{A, PRIVATE, PRIVATE_PROXY, eventually};
@@ -148,5 +149,34 @@ fn metrics_count_decisions_tunnels_and_reloads() {
                     .then_some(())
             });
         }
+    });
+}
+
+#[test]
+fn a_log_that_nobody_reads_holds_up_neither_a_reload_nor_the_exit() {
+    sealed(|net| {
+        let (_receiver, settings) = (net.http((PRIVATE, 80)).unwrap(), file_with(GRANT));
+        let mut command = lasthop(net, settings.path());
+        let mut proxy = command.arg("proxy").stderr(Stdio::piped()).spawn().unwrap();
+        let answer = || {
+            status(&curl(
+                net,
+                "127.0.0.1:4750",
+                &[&format!("http://{PRIVATE}/")],
+            ))
+            .to_owned()
+        };
+        eventually(|| (answer() == "200").then_some(()));
+        let mut client = Wire::to(([127, 0, 0, 1], 4750).into());
+        for _ in 0..500 {
+            client.ask(format!("GET http://{PRIVATE}/ HTTP/1.1\r\n\r\n"));
+        }
+        for (text, expected) in [("", "403"), (GRANT, "200"), ("", "403")] {
+            std::fs::write(&settings, text).unwrap();
+            kill_process(Pid::from_child(&proxy), Signal::HUP).unwrap();
+            eventually(|| (answer() == expected).then_some(()));
+        }
+        kill_process(Pid::from_child(&proxy), Signal::TERM).unwrap();
+        assert!(eventually(|| proxy.try_wait().unwrap()).success());
     });
 }

@@ -246,6 +246,14 @@ fn report_only_logs_host_rules_and_still_checks_addresses() {
         proxy.reload(&format!("{rules}[proxy]\nreport_only = true"));
         assert_eq!(statuses(), ["200", "200", "403", "403"]);
         assert_eq!(
+            status(&curl(net, &proxy.url(), &["http://paste.example:81/"])),
+            "502"
+        );
+        assert_eq!(
+            proxy.decision("verdict", "failed")["would_deny"],
+            "denied_by_rule"
+        );
+        assert_eq!(
             proxy.decision("would_deny", "denied_by_rule")["would_deny_rule"],
             "paste"
         );
@@ -260,7 +268,18 @@ fn report_only_logs_host_rules_and_still_checks_addresses() {
 #[test]
 fn under_https_only_a_tunnel_must_begin_with_tls() {
     sealed(|net| {
-        let proxy = Daemon::proxy(net, PRIVATE_PROXY, "[policy]\nhttps_only = true");
+        let proxy = Daemon::proxy(net, PRIVATE_PROXY, "");
+        let talker = net.listen((B, 80)).unwrap();
+        let (mut earlier, mut origin) = Wire::tunnel(proxy.address, &talker, "");
+        earlier.say("in clear");
+        origin.until("in clear");
+        proxy.reload("[policy]\nhttps_only = true");
+        assert!(earlier.rest().is_empty());
+        let (mut listening, mut origin) = Wire::tunnel(proxy.address, &talker, "");
+        origin.say("a banner in clear");
+        listening.half_close();
+        assert!(listening.rest().is_empty());
+
         let (plain, _secure) = (
             net.http((A, 80)).unwrap(),
             net.https((A, 443), &["hooks.example"]).unwrap(),

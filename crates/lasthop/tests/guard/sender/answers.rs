@@ -118,6 +118,10 @@ fn the_status_line_decides_whatever_follows_it() {
                 "unknown receiver invalid_answer",
             ),
             (
+                "SSH-2.0-x\r\n\r\nHTTP/1.1 200 OK\r\n\r\n".to_owned(),
+                "unknown receiver invalid_answer",
+            ),
+            (
                 "220 mail ready\r\n".to_owned(),
                 "unknown receiver invalid_answer",
             ),

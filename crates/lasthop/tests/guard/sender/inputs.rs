@@ -82,6 +82,27 @@ fn bad_input_exits_2_says_how_to_mend_it_and_sends_nothing() {
                 "cannot be read",
             ),
             (
+                "proxy = 'http://u:SECRET@p:1'",
+                &[url, "--event", EVENT],
+                "under [upstream]",
+            ),
+            (
+                "[proxy]\nproxy = 'http://u:SECRET@p:1'",
+                &[url, "--event", EVENT],
+                "unknown field `proxy`",
+            ),
+            (
+                "[upstream]\nmode = 'http://u:SECRET@p:1'",
+                &[url, "--event", EVENT],
+                "expected one of `pin`",
+            ),
+            (
+                "[grant]\nowners = '*'",
+                &[url, "--event", EVENT],
+                "[[grant]]",
+            ),
+            ("[send]\ntimeout = 15", &[url, "--event", EVENT], "\"15s\""),
+            (
                 "[send]\ntimeuot = '1s'",
                 &[url, "--event", EVENT],
                 ":2: unknown field `timeuot`",
@@ -170,7 +191,23 @@ fn a_person_is_told_the_layer_the_reason_and_the_grant() {
         );
         assert!(ran.stdout.ends_with("[[grant]]\nowners = [\"acme\"]\nhosts = [\"ci.corp\"]\ncidrs = [\"10.0.0.5/32\"]\nports = [443]\n"));
 
+        assert_eq!(
+            run(lasthop(net, settings.path()).arg("https://ci.corp/SECRET")).code,
+            2
+        );
         let completions = run(lasthop(net, settings.path()).args(["completions", "bash"]));
         assert!(completions.stdout.contains("--push-config"));
+    });
+}
+
+#[test]
+fn the_exit_code_is_true_even_if_the_receipt_cannot_be_printed() {
+    sealed(|net| {
+        let (receiver, settings) = (net.http((A, 80)).unwrap(), file_with(""));
+        let mut send = lasthop(net, settings.path());
+        send.args(["send", &format!("http://{A}/"), "--event", EVENT]);
+        let ran = run(send.stdout(File::create("/dev/full").unwrap()));
+        assert_eq!((ran.code, receiver.requests().len()), (0, 1));
+        assert!(ran.stderr.contains("cannot print the receipt"));
     });
 }
