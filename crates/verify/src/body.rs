@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::{Buf, BufMut, Bytes};
 use http_body::Body;
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 
 use crate::{BoxError, Reason, Refusal};
 
@@ -36,7 +36,24 @@ impl BodyReader {
         &self,
         body: impl Body<Error: Into<BoxError>>,
     ) -> Result<Bytes, Refusal> {
-        let reading = self.collect(body);
+        self.in_time(self.collect(body)).await
+    }
+
+    /// Reads a refused body and keeps none of it. Left unread, it would reset the connection
+    /// before the sender has the answer.
+    pub(crate) async fn discard(&self, body: impl Body<Error: Into<BoxError>>) {
+        let mut body = pin!(Limited::new(body, self.max_bytes));
+        let skipping = async {
+            while let Some(Ok(_)) = body.frame().await {}
+            Ok(())
+        };
+        let _ = self.in_time(skipping).await;
+    }
+
+    async fn in_time<T>(
+        &self,
+        reading: impl Future<Output = Result<T, Refusal>>,
+    ) -> Result<T, Refusal> {
         #[cfg(feature = "net")]
         let reading = async {
             let late = |_| incomplete(format!("it took over {:?}", self.timeout));

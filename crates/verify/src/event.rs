@@ -73,6 +73,11 @@ impl Event {
                     .map(|payload| (kind, payload)),
             );
         }
+        // A 0.3 reader that assumes a kind would take these for the task.
+        let is_id = |(name, _): &(String, _)| name == "taskid" || name == "id";
+        if !payloads.is_empty() && top.0.iter().any(is_id) {
+            return Err(malformed("it has an id both inside and beside its payload"));
+        }
         if let Some(name) = top.get::<String>("kind")? {
             let kind = Kind::ALL
                 .into_iter()

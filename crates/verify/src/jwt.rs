@@ -105,10 +105,7 @@ impl JwtCheck {
         body: &Digest,
         now: SystemTime,
     ) -> Result<Claims, Refusal> {
-        let token = Token::of(headers)?;
-        let claims = token.open(&self.keys.get(token.key_id())?)?;
-        self.check_parties(&claims)?;
-        check_freshness(&claims, now)?;
+        let claims = self.check_token(headers, now)?;
         if claims.body_sha256 != URL_SAFE_NO_PAD.encode(body) {
             return Err(Reason::WrongBody.because(
                 "The body is not the one that was signed: its SHA-256 differs from bodySha256.",
@@ -118,6 +115,19 @@ impl JwtCheck {
             return Err(Reason::WrongEventId
                 .because("The webhook-id header differs from the JWT's eventId."));
         }
+        Ok(claims)
+    }
+
+    /// Checks all that can be checked before the body has come.
+    pub(crate) fn check_token(
+        &self,
+        headers: &HeaderMap,
+        now: SystemTime,
+    ) -> Result<Claims, Refusal> {
+        let token = Token::of(headers)?;
+        let claims = token.open(&self.keys.get(token.key_id())?)?;
+        self.check_parties(&claims)?;
+        check_freshness(&claims, now)?;
         Ok(claims)
     }
 

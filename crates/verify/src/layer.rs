@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -98,11 +99,14 @@ impl VerifyLayer {
                 Reason::WrongMethod.because("A push is a POST."),
             ));
         }
+        if let Err(refusal) = self.verifier.verify_headers(&head.headers).await {
+            self.bodies.discard(body).await;
+            return Err(Verdict::Refused(refusal));
+        }
         let body = self.bodies.read(body).await.map_err(Verdict::Refused)?;
         let push = self
             .verifier
-            .verify(&head.headers, body)
-            .await
+            .verify_at(&head.headers, body, SystemTime::now())
             .map_err(Verdict::Refused)?;
         let Some(key) = push.duplicate_key() else {
             return Ok((push, None));

@@ -59,6 +59,16 @@ impl Verifier {
         self.verify_at(headers, body, SystemTime::now())
     }
 
+    /// Loads JWT keys if that is due, and refuses what the headers alone show to be wrong.
+    pub(crate) async fn verify_headers(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        self.credentials.check_shared_secrets(headers)?;
+        if let Some(jwt) = &self.credentials.jwt {
+            jwt.prepare_keys(headers).await?;
+            jwt.check_token(headers, SystemTime::now())?;
+        }
+        Ok(())
+    }
+
     /// The same checks with no I/O and no clock. A JWT is judged by the keys already held, so use
     /// [`verify`](Self::verify) if they come from a URL or may change.
     pub fn verify_at(
@@ -69,7 +79,10 @@ impl Verifier {
     ) -> Result<Push, Refusal> {
         let body = body.into();
         let body_digest = digest(&SHA256, &body);
-        self.credentials.check_secrets(headers, &body, now)?;
+        self.credentials.check_shared_secrets(headers)?;
+        if !self.credentials.secrets.is_empty() {
+            webhook::check(&self.credentials.secrets, headers, &body, now)?;
+        }
         let jwt = self.credentials.jwt.as_ref();
         let claims = jwt
             .map(|jwt| jwt.check(headers, &body_digest, now))
@@ -145,20 +158,12 @@ impl Credentials {
         configured.into_iter().flatten().collect()
     }
 
-    fn check_secrets(
-        &self,
-        headers: &HeaderMap,
-        body: &[u8],
-        now: SystemTime,
-    ) -> Result<(), Refusal> {
+    fn check_shared_secrets(&self, headers: &HeaderMap) -> Result<(), Refusal> {
         if !self.tokens.is_empty() {
             shared_secret::check_token(&self.tokens, headers)?;
         }
         if !self.authorizations.is_empty() {
             shared_secret::check_authorization(&self.authorizations, headers)?;
-        }
-        if !self.secrets.is_empty() {
-            webhook::check(&self.secrets, headers, body, now)?;
         }
         Ok(())
     }

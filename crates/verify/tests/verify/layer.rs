@@ -199,11 +199,37 @@ async fn unfinished_bodies_share_a_budget_and_give_it_back() {
     for _ in 0..16 {
         assert_eq!(app.post(with_token(&[])).await, 202);
         let body = stream::iter([Ok::<_, Infallible>(BODY)]).chain(stream::pending());
-        let mut sending = Box::pin(app.send(Method::POST, headers(&[]), Body::from_stream(body)));
+        let mut sending =
+            Box::pin(app.send(Method::POST, with_token(&[]), Body::from_stream(body)));
         assert_eq!((&mut sending).now_or_never(), None);
         stalled.push(sending);
     }
     assert_eq!(app.post(with_token(&[])).await, 503);
     stalled.pop();
     assert_eq!(app.post(with_token(&[])).await, 202);
+}
+
+#[tokio::test]
+async fn bodies_without_the_token_take_none_of_the_budget() {
+    let app = App::behind(layer("s3cret").max_body(BODY.len()));
+    let stall = |_| {
+        let body = stream::iter([Ok::<_, Infallible>(BODY)]).chain(stream::pending());
+        let mut sending = Box::pin(app.send(Method::POST, headers(&[]), Body::from_stream(body)));
+        assert_eq!((&mut sending).now_or_never(), None);
+        sending
+    };
+    let _stalled = Vec::from_iter((0..64).map(stall));
+    assert_eq!(app.post(with_token(&[])).await, 202);
+}
+
+#[tokio::test]
+async fn a_second_task_id_beside_the_payload_is_refused() {
+    let app = App::behind(layer("s3cret"));
+    for (beside, status) in [("taskId", 400), ("id", 400), ("note", 202)] {
+        let body = format!(r#"{{"statusUpdate": {{"taskId": "mine"}}, "{beside}": "theirs"}}"#);
+        assert_eq!(
+            app.send(Method::POST, with_token(&[]), body.into()).await,
+            status
+        );
+    }
 }

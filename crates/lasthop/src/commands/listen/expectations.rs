@@ -10,26 +10,16 @@ use lasthop_verify::{Expected, Jwt, Keys, SetupError, Verifier};
 #[command(next_help_heading = "Checks (all that are given must pass)")]
 pub(super) struct Expectations {
     /// Require this token, or a Standard Webhooks signature if it starts with whsec_.
-    /// Repeat it to accept an old and a new one
-    #[arg(
-        long,
-        env = "LASTHOP_TOKEN",
-        hide_env_values = true,
-        allow_hyphen_values = true
-    )]
+    /// Repeat it to accept an old and a new one [env: LASTHOP_TOKEN]
+    #[arg(long, allow_hyphen_values = true)]
     token: Vec<String>,
 
     /// Read a --token from this file
     #[arg(long, value_name = "FILE")]
     token_file: Vec<PathBuf>,
 
-    /// Require this Authorization header, such as 'Bearer X'. Repeat it like --token
-    #[arg(
-        long,
-        env = "LASTHOP_AUTH",
-        hide_env_values = true,
-        value_name = "SCHEME CREDENTIALS"
-    )]
+    /// Require this Authorization header, such as 'Bearer X'. Repeat it like --token [env: LASTHOP_AUTH]
+    #[arg(long, value_name = "SCHEME CREDENTIALS")]
     auth: Vec<String>,
 
     /// Read an --auth from this file
@@ -69,10 +59,12 @@ impl Expectations {
             false => Expected::one_of(self.task),
         };
         let mut builder = Verifier::for_tasks(tasks.clone());
-        for token in secrets(self.token, &self.token_file).context("--token-file")? {
+        for token in
+            secrets(self.token, &self.token_file, "LASTHOP_TOKEN").context("--token-file")?
+        {
             builder = builder.token(token.expose());
         }
-        for value in secrets(self.auth, &self.auth_file).context("--auth-file")? {
+        for value in secrets(self.auth, &self.auth_file, "LASTHOP_AUTH").context("--auth-file")? {
             builder = builder.authorization(value.expose());
         }
         if let Some(jwks) = self.jwks {
@@ -88,7 +80,15 @@ impl Expectations {
     }
 }
 
-fn secrets(given: Vec<String>, files: &[PathBuf]) -> anyhow::Result<Vec<Secret>> {
+/// Flags and files replace the variable, or a stale one would go on being accepted.
+fn secrets(
+    mut given: Vec<String>,
+    files: &[PathBuf],
+    variable: &str,
+) -> anyhow::Result<Vec<Secret>> {
+    if given.is_empty() && files.is_empty() {
+        given.extend(std::env::var_os(variable).map(|text| text.to_string_lossy().into_owned()));
+    }
     let given = given.into_iter().map(|text| Ok(Secret::new(text)));
     given
         .chain(files.iter().map(|path| Ok(Secret::from_file(path)?)))
