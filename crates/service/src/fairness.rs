@@ -1,15 +1,20 @@
 //! Which attempts may start now, so that one receiver's trouble delays nobody else.
 //!
-//! An attempt passes three gates: its destination's, its owner's and the node's. A lane that meets
-//! a full gate is parked behind it in the store, where no other claim has to step over it.
+//! An attempt passes four gates: its destination's, its owner's share of that destination, its
+//! owner's, and the node's. A lane that meets a full gate is parked behind it in the store, where no
+//! other claim has to step over it.
 //!
-//! Owner and node have a separate gate for each [`Standing`]. So however many receivers are dead
-//! or slow, they share their slots only with each other.
+//! Owner and node have a gate for each [`Pace`]. So however many receivers are silent or slow, they
+//! share their slots only with each other.
+
+mod health;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+pub(crate) use self::health::Observation;
+use self::health::{Health, Pace};
 use crate::ids::{Name, hash};
 
 #[derive(Clone, Copy, Debug)]
@@ -44,14 +49,7 @@ pub(crate) struct Applicant<'a> {
 /// Leave to make one attempt. Dropping it makes room for the next.
 pub(crate) struct Slot {
     gates: Gates,
-    passed: [Gate; 3],
-}
-
-/// What an attempt showed about its destination.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Observation {
-    Answered { after: Duration, hold: Duration },
-    Unanswered,
+    passed: [Gate; 4],
 }
 
 #[derive(Default)]
@@ -67,25 +65,10 @@ struct Entry {
     /// Unknown for a gate that was found in the store and not yet passed.
     limit: Option<usize>,
     on_rota: bool,
+    /// Its lanes only met another full gate. Fetching more now would just move them all there.
+    resting_until: Option<Instant>,
+    /// Only a destination has this.
     health: Option<Health>,
-}
-
-/// What is known of a destination.
-struct Health {
-    standing: Standing,
-    last_seen: Instant,
-    /// Set by `Retry-After`, and between the probes of an open breaker.
-    closed_until: Instant,
-    /// Its lanes only met another full gate, so it is not worth fetching more just yet.
-    resting_until: Instant,
-}
-
-#[derive(Clone, Copy)]
-enum Standing {
-    New,
-    Prompt,
-    Slow,
-    Failing { since: Instant, in_a_row: u32 },
 }
 
 impl Gates {
@@ -97,39 +80,47 @@ impl Gates {
     /// A slot, or the gate behind which the applicant must wait.
     pub(crate) fn admit(&self, applicant: &Applicant<'_>, now: Instant) -> Result<Slot, Gate> {
         let mut table = self.table();
+        let [agent, owner] = [applicant.agent, applicant.owner].map(|it| it.as_str().as_bytes());
         let destination = Gate::of(&[b"destination", applicant.destination.as_bytes()]);
+        let share = Gate::of(&[b"share", agent, owner, applicant.destination.as_bytes()]);
         let health = table.health(destination, now);
         health.close_for(applicant.held_for, now);
-        let (standing, is_closed) = (health.standing, health.closed_until > now);
+        if let Some(until) = health.closed_until(now) {
+            table.entry(share).resting_until = Some(until);
+            return Err(table.enrol(destination));
+        }
 
-        let (agent, owner) = (applicant.agent.as_str(), applicant.owner.as_str());
-        let owner = Gate::of(&[
-            b"owner",
-            standing.pool(),
-            agent.as_bytes(),
-            owner.as_bytes(),
-        ]);
-        let node = Gate::of(&[b"node", standing.pool()]);
-        let limits = [
-            (destination, standing.limit(self.limits.per_destination)),
-            (owner, self.limits.per_owner),
-            (node, self.limits.per_node.div_ceil(Standing::POOLS)),
+        let pace = [health.pace as u8];
+        let pools = [
+            (
+                Gate::of(&[b"owner", &pace, agent, owner]),
+                self.limits.per_owner,
+            ),
+            (
+                Gate::of(&[b"node", &pace]),
+                self.limits.per_node.div_ceil(Pace::COUNT),
+            ),
         ];
-        for (gate, limit) in limits {
-            let entry = table.entries.entry(gate).or_default();
-            entry.limit = Some(limit);
-            if is_closed || entry.busy >= limit {
-                if gate != destination {
-                    table.health(destination, now).resting_until = now + REST;
+        let crowded = pools
+            .iter()
+            .any(|&(pool, size)| table.entry(pool).busy > size / 8);
+        let limit = (table.health(destination, now)).limit(self.limits.per_destination, crowded);
+        let (own, all) = (table.entry(share).busy, table.entry(destination).busy);
+        // The last eighth of a destination is kept for owners who have nothing under way there.
+        let own_limit = (limit - limit / 8).saturating_sub(all - own).max(1);
+
+        let gates = [(share, own_limit), (destination, limit), pools[0], pools[1]];
+        let passed = gates.map(|(gate, _)| gate);
+        for (step, (gate, limit)) in gates.into_iter().enumerate() {
+            table.entry(gate).limit = Some(limit);
+            if table.entry(gate).busy >= limit {
+                for earlier in &passed[..step] {
+                    table.entry(*earlier).resting_until = Some(now + REST);
                 }
-                table.enrol(gate);
-                return Err(gate);
+                return Err(table.enrol(gate));
             }
         }
-        let passed = limits.map(|(gate, _)| gate);
-        for gate in passed {
-            table.entries.entry(gate).or_default().busy += 1;
-        }
+        passed.iter().for_each(|gate| table.entry(*gate).busy += 1);
         let gates = self.clone();
         Ok(Slot { gates, passed })
     }
@@ -149,13 +140,15 @@ impl Gates {
                 break;
             }
         }
+        // They may want the same slots, and a fixed order would always favour the same ones.
+        fastrand::shuffle(&mut opened);
         opened
     }
 
     /// Notes gates that the store has lanes behind, perhaps parked by another node.
     pub(crate) fn found(&self, gates: &[Gate]) {
         let mut table = self.table();
-        gates.iter().for_each(|gate| table.enrol(*gate));
+        gates.iter().for_each(|gate| _ = table.enrol(*gate));
     }
 
     /// Notes gates with no more lanes behind them.
@@ -180,7 +173,7 @@ impl Gates {
     pub(crate) fn open_breakers(&self) -> usize {
         let table = self.table();
         let known = table.entries.values().flat_map(|entry| &entry.health);
-        known.filter(|it| it.standing.breaker_is_open()).count()
+        known.filter(|it| it.breaker_is_open()).count()
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
@@ -191,12 +184,12 @@ impl Gates {
 impl Slot {
     /// Ends the attempt, and lets the destination's gate learn from it.
     pub(crate) fn finish(self, observation: Observation, now: Instant) {
-        let [destination, ..] = self.passed;
+        let [_, destination, ..] = self.passed;
         let mut table = self.gates.table();
         let health = table.health(destination, now);
         health.learn(observation, now);
-        let limit = health.standing.limit(self.gates.limits.per_destination);
-        table.entries.entry(destination).or_default().limit = Some(limit);
+        let limit = health.limit(self.gates.limits.per_destination, false);
+        table.entry(destination).limit = Some(limit);
     }
 }
 
@@ -217,23 +210,24 @@ impl Gate {
 }
 
 impl Table {
+    fn entry(&mut self, gate: Gate) -> &mut Entry {
+        self.entries.entry(gate).or_default()
+    }
+
     fn health(&mut self, destination: Gate, now: Instant) -> &mut Health {
-        let entry = self.entries.entry(destination).or_default();
-        let health = entry.health.get_or_insert(Health {
-            standing: Standing::New,
-            last_seen: now,
-            closed_until: now,
-            resting_until: now,
-        });
+        let health = self
+            .entry(destination)
+            .health
+            .get_or_insert(Health::new(now));
         health.last_seen = now;
         health
     }
 
-    fn enrol(&mut self, gate: Gate) {
-        let entry = self.entries.entry(gate).or_default();
-        if !std::mem::replace(&mut entry.on_rota, true) {
+    fn enrol(&mut self, gate: Gate) -> Gate {
+        if !std::mem::replace(&mut self.entry(gate).on_rota, true) {
             self.rota.push_back(gate);
         }
+        gate
     }
 }
 
@@ -242,77 +236,16 @@ impl Entry {
     fn appetite(&self, now: Instant) -> usize {
         let room = self.limit.unwrap_or(FEW).saturating_sub(self.busy);
         match &self.health {
-            Some(health) if now < health.closed_until.max(health.resting_until) => 0,
-            // Behind a shared gate, the first few may be bound for destinations that are full.
+            _ if Some(now) < self.resting_until => 0,
+            Some(health) if health.closed_until(now).is_some() => 0,
+            // Behind any other gate, the first few may be bound for destinations that are full.
             None if room > 0 => room.max(FEW),
             _ => room,
         }
     }
 }
 
-impl Health {
-    fn learn(&mut self, observation: Observation, now: Instant) {
-        self.standing = match (observation, self.standing) {
-            (Observation::Answered { after, .. }, _) if after > SLOW => Standing::Slow,
-            (Observation::Answered { .. }, _) => Standing::Prompt,
-            (Observation::Unanswered, Standing::Failing { since, in_a_row }) => {
-                let in_a_row = in_a_row.saturating_add(1);
-                Standing::Failing { since, in_a_row }
-            }
-            (Observation::Unanswered, _) => Standing::Failing {
-                since: now,
-                in_a_row: 1,
-            },
-        };
-        let pause = match (observation, self.standing) {
-            (Observation::Answered { hold, .. }, _) => hold,
-            // A recovery is noticed within a quarter of the outage's length.
-            (_, Standing::Failing { since, .. }) if self.standing.breaker_is_open() => {
-                (now.duration_since(since) / 4).min(LONGEST_PAUSE)
-            }
-            _ => Duration::ZERO,
-        };
-        self.close_for(pause, now);
-    }
-
-    fn close_for(&mut self, pause: Duration, now: Instant) {
-        if !pause.is_zero() {
-            self.closed_until = self.closed_until.max(now + pause);
-        }
-    }
-}
-
-impl Standing {
-    const POOLS: usize = 4;
-
-    fn pool(self) -> &'static [u8] {
-        match self {
-            Self::New => b"new",
-            Self::Prompt => b"prompt",
-            Self::Slow => b"slow",
-            Self::Failing { .. } => b"failing",
-        }
-    }
-
-    fn limit(self, most: usize) -> usize {
-        match self {
-            Self::Prompt | Self::Slow => most,
-            _ if self.breaker_is_open() => 1,
-            Self::New | Self::Failing { .. } => most.min(FEW),
-        }
-    }
-
-    fn breaker_is_open(self) -> bool {
-        matches!(self, Self::Failing { in_a_row, .. } if in_a_row >= TRIP_AFTER)
-    }
-}
-
-/// The attempts that a destination gets at once until it has answered one.
 const FEW: usize = 8;
-/// Unanswered attempts in a row that open the breaker.
-const TRIP_AFTER: u32 = 5;
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-const SLOW: Duration = Duration::from_secs(1);
 const REST: Duration = Duration::from_millis(250);
 const MEMORY: Duration = Duration::from_secs(600);
 const ROTA_STEPS: usize = 2048;

@@ -171,7 +171,7 @@ impl Default for Section {
             backlog_per_owner: positive(2_000_000),
             attempts_per_destination: positive(64),
             attempts_per_owner: positive(256),
-            attempts_per_node: positive(2048),
+            attempts_per_node: positive(4096),
         }
     }
 }

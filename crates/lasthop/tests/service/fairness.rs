@@ -7,7 +7,7 @@ use crate::support::*;
 on_both_engines! {
     // Attempts at the silent hosts never end, so anything that waited for one would never arrive.
     fn silent_receivers_with_a_backlog_do_not_hold_up_a_healthy_one(world) {
-        let node = world.serve("attempts_per_node = 128\nattempts_per_owner = 16\n[send]\ntimeout = '5m'");
+        let node = world.serve("attempts_per_node = 64\n[send]\ntimeout = '5m'");
         let (api, healthy) = (node.acme(), world.receiver());
         api.register("healthy", &url(&healthy, "/"));
         api.ends(&api.send("healthy", 0), "delivered");
@@ -19,13 +19,33 @@ on_both_engines! {
             api.send(&format!("t{n}"), 1);
         }
         api.ends(&api.send("healthy", 1), "delivered");
-        let (newcomer, stranger) = (world.receiver(), node.agent().owner("stranger"));
-        stranger.register("new", &url(&newcomer, "/"));
-        stranger.ends(&stranger.send("new", 1), "delivered");
+        let newcomer = world.receiver();
+        api.register("new", &url(&newcomer, "/"));
+        api.ends(&api.send("new", 1), "delivered");
 
-        silent[..2].iter().for_each(|receiver| drop(receiver.wait_for(8)));
-        assert_eq!(silent.map(|receiver| receiver.requests().len()), [8, 8, 0, 0]);
+        silent.iter().for_each(|receiver| drop(receiver.wait_for(1)));
+        silent[0].wait_for(3);
+        assert_eq!(silent.map(|receiver| receiver.requests().len()), [3, 1, 1, 1]);
         assert_eq!(node.metric("lasthop_backlog"), 120.0);
+    }
+
+    fn one_tenants_silent_path_does_not_hold_up_another_on_the_same_host(world) {
+        let (node, host) = (world.serve("[send]\ntimeout = '5m'"), world.receiver());
+        host.reply("/silent", Reply::hang());
+        let flood = |tasks: std::ops::Range<usize>| for task in tasks.map(|n| format!("t{n}")) {
+            node.acme().register(&task, &url(&host, "/silent"));
+            node.acme().send(&task, 1);
+        };
+        let zeta = node.agent().owner("zeta");
+        // Before the host has answered anything, and after.
+        for tasks in [0..10, 10..80] {
+            flood(tasks);
+            let tasks = ["a", "b", "c"];
+            tasks.iter().for_each(|task| zeta.register(task, &url(&host, "/ok")));
+            let ids = tasks.map(|task| zeta.send(task, 1));
+            ids.iter().for_each(|id| drop(zeta.ends(id, "delivered")));
+            }
+        assert_eq!(node.metric("lasthop_backlog"), 80.0);
     }
 
     fn lanes_behind_a_full_destination_all_get_their_turn(world) {

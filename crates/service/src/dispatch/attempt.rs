@@ -52,12 +52,16 @@ impl Courier {
         };
         let verdict = verdict(&receipt);
         let hold = self.rules.schedule.hold(verdict).unwrap_or_default();
-        match receipt.outcome {
-            Outcome::Denied => drop(slot),
-            Outcome::Failed | Outcome::Unknown => {
-                slot.finish(Observation::Unanswered, Instant::now())
-            }
-            _ => slot.finish(Observation::Answered { after: took, hold }, Instant::now()),
+        if receipt.outcome != Outcome::Denied {
+            let answered = !matches!(receipt.outcome, Outcome::Failed | Outcome::Unknown);
+            slot.finish(
+                Observation {
+                    answered,
+                    took,
+                    hold,
+                },
+                Instant::now(),
+            );
         }
         let (outcome, layer) = (
             receipt.outcome.as_str(),
