@@ -1,0 +1,92 @@
+// Package proxy sends HTTP requests through `lasthop proxy`.
+//
+// Setting HTTP_PROXY is not enough in Go: requests for localhost and loopback addresses
+// go around that proxy, and its refusal of an https URL becomes a bare "Forbidden".
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"time"
+)
+
+// Error is the proxy's own answer to a request that it did not complete.
+type Error struct {
+	// Status is the HTTP status.
+	Status int
+	// Type is the error type of RFC 9209, such as destination_ip_prohibited.
+	Type string
+	// Decision finds the line in the proxy's log.
+	Decision string
+}
+
+// Denied says whether policy refused the destination, so that a retry is pointless.
+func (e *Error) Denied() bool {
+	return e.Status == http.StatusForbidden &&
+		(e.Type == "destination_ip_prohibited" || e.Type == "http_request_denied")
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("lasthop proxy answered %d: %s (decision %s)", e.Status, e.Type, e.Decision)
+}
+
+// NewTransport sends every request through the proxy at proxyURL, such as
+// http://AGENT:SECRET@127.0.0.1:4750. What the proxy refuses or fails is an [*Error].
+func NewTransport(proxyURL string) (http.RoundTripper, error) {
+	proxy, err := url.Parse(proxyURL)
+	if err != nil || proxy.Host == "" || (proxy.Scheme != "http" && proxy.Scheme != "https") {
+		// Not err, which would repeat the secret.
+		return nil, errors.New("the proxy's URL must be like http://AGENT:SECRET@127.0.0.1:4750")
+	}
+	return transport{&http.Transport{
+		Proxy: http.ProxyURL(proxy),
+		OnProxyConnectResponse: func(_ context.Context, _ *url.URL, _ *http.Request, reply *http.Response) error {
+			return verdict(reply)
+		},
+		ForceAttemptHTTP2:   true,
+		TLSHandshakeTimeout: 10 * time.Second,
+		IdleConnTimeout:     30 * time.Second,
+	}}, nil
+}
+
+type transport struct{ *http.Transport }
+
+func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	reply, err := t.Transport.RoundTrip(request)
+	// Inside a tunnel, every header is the receiver's.
+	if err != nil || request.URL.Scheme == "https" {
+		return reply, err
+	}
+	if err := verdict(reply); err != nil {
+		reply.Body.Close()
+		return nil, err
+	}
+	return reply, nil
+}
+
+// verdict reads the last Proxy-Status line, which is the proxy's own.
+func verdict(reply *http.Response) error {
+	lines := reply.Header.Values("Proxy-Status")
+	if len(lines) == 0 {
+		return nil
+	}
+	own := lines[len(lines)-1]
+	errorType := errorParameter.FindStringSubmatch(own)
+	if errorType == nil {
+		return nil
+	}
+	refusal := &Error{Status: reply.StatusCode, Type: errorType[1]}
+	if decision := decisionParameter.FindStringSubmatch(own); decision != nil {
+		refusal.Decision = decision[1]
+	}
+	return refusal
+}
+
+var (
+	errorParameter    = regexp.MustCompile(`^lasthop; *error=(\w+)`)
+	decisionParameter = regexp.MustCompile(`; *decision="(\w+)"`)
+)

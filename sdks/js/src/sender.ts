@@ -1,0 +1,37 @@
+/** The SDK's sender, which only enqueues. */
+
+import type { StreamResponse, Task } from "@a2a-js/sdk";
+import { V03PushNotificationSerializer } from "@a2a-js/sdk/compat/v0_3/server";
+import {
+  type PushNotificationSender,
+  type ServerCallContext,
+  V1PushNotificationSerializer,
+} from "@a2a-js/sdk/server";
+
+import type { Event, Outbox } from "./outbox.js";
+
+const V1_0 = new V1PushNotificationSerializer();
+const V0_3 = new V03PushNotificationSerializer();
+
+export class Sender implements PushNotificationSender {
+  constructor(
+    private readonly outbox: Outbox,
+    private readonly ownerOf: (context: ServerCallContext) => string | undefined,
+    private readonly legacyCompat: boolean,
+  ) {}
+
+  // Nobody awaits this, so it keeps the order only by never awaiting.
+  async send(response: StreamResponse, context: ServerCallContext, task?: Task): Promise<void> {
+    const { payload } = response;
+    const taskId = payload?.$case === "task" ? payload.value.id : payload?.value.taskId;
+    if (!taskId) return;
+    const owner = this.ownerOf(context);
+    // A task begins with this event, before its caller has learned the id.
+    if (owner && payload?.$case === "task") this.outbox.noteOwner(taskId, owner);
+    const event: Event = { taskId, body: V1_0.serialize(response).body };
+    if (owner && this.legacyCompat) {
+      event.legacy = { owner, body: V0_3.serialize(response, task).body };
+    }
+    this.outbox.enqueue(event);
+  }
+}

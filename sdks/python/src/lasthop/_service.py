@@ -1,0 +1,124 @@
+"""One request to the lasthop service."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+REQUEST_TIMEOUT = 10.0
+CONNECTIONS = 16
+
+
+class ServiceError(Exception):
+    """The service refused a request, or gave no answer. Its text is for the operator."""
+
+    def __init__(
+        self, explanation: str, status: int = 0, reason: str = "", message: str = ""
+    ) -> None:
+        super().__init__(explanation)
+        self.status = status
+        """The HTTP status, or 0 if there was no answer."""
+        self.reason = reason
+        """The service's stable code, such as `task_not_found`."""
+        self.message = message
+        """What may be shown to the owner."""
+
+    @property
+    def retryable(self) -> bool:
+        return self.status in (0, 408, 429) or self.status >= 500
+
+
+class Service:
+    def __init__(
+        self,
+        url: str | None,
+        key: str | None,
+        transport: httpx.AsyncBaseTransport | None,
+    ) -> None:
+        url = (url or os.environ.get("LASTHOP_URL") or "http://127.0.0.1:4700").strip()
+        key = (key or os.environ.get("LASTHOP_KEY", "")).strip()
+        if not url.lower().startswith(("http://", "https://")):
+            raise ValueError("LASTHOP_URL must start with http:// or https://")
+        if not (key and key.isascii() and key.isprintable()):
+            raise ValueError(
+                "Set LASTHOP_KEY to a key from `lasthop keys create --role agent`"
+            )
+        self._connections = asyncio.Semaphore(CONNECTIONS)
+        self._client = httpx.AsyncClient(
+            base_url=url,
+            headers={
+                "Authorization": f"Bearer {key}",
+                "Content-Type": "application/json",
+            },
+            timeout=None,
+            # Given a transport, httpx ignores HTTP_PROXY, which must not see the key.
+            transport=transport or httpx.AsyncHTTPTransport(),
+        )
+
+    async def request(
+        self,
+        method: str,
+        *path: str,
+        owner: str | None = None,
+        query: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        idempotency_key: str | None = None,
+    ) -> Any:
+        """Returns the reply's JSON, or raises `ServiceError`."""
+        headers = {}
+        if owner is not None:
+            headers["Lasthop-Owner"] = quote(owner, safe="")
+        if idempotency_key is not None:
+            headers["Idempotency-Key"] = idempotency_key
+        url = "/".join(["v1", *map(_segment, path)])
+        request = self._client.build_request(
+            method, url, params=query, headers=headers, content=body
+        )
+        try:
+            response = await asyncio.wait_for(self._send(request), REQUEST_TIMEOUT)
+            if response.is_success:
+                return response.json()
+        except (httpx.HTTPError, asyncio.TimeoutError, ValueError) as error:
+            raise ServiceError(f"no answer from the service: {error!r}") from error
+        raise _refusal(response)
+
+    async def pages(
+        self, *path: str, owner: str | None = None, **query: str
+    ) -> AsyncIterator[Any]:
+        while True:
+            page = await self.request("GET", *path, owner=owner, query=query)
+            yield page
+            token = page.get("nextPageToken") or page.get("next_page_token")
+            if not token:
+                return
+            query["pageToken"] = token
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _send(self, request: httpx.Request) -> httpx.Response:
+        async with self._connections:
+            return await self._client.send(request)
+
+
+def _segment(text: str) -> str:
+    # Callers choose config ids, and httpx would resolve a `..` against the route.
+    return quote(text, safe="").replace(".", "%2E")
+
+
+def _refusal(response: httpx.Response) -> ServiceError:
+    status = response.status_code
+    try:
+        error = response.json()["error"]
+        details = error["details"][0]["metadata"]
+        return ServiceError(
+            f"the service answered {status}: {details['explanation']}",
+            status,
+            details["reason"],
+            error["message"],
+        )
+    except (ValueError, LookupError, TypeError):
+        return ServiceError(f"something other than lasthop answered {status}", status)
