@@ -22,7 +22,7 @@ const (
 // Loss is an event that the service did not confirm, and that will not be tried again.
 type Loss struct {
 	TaskID a2a.TaskID
-	// Body is what was to be posted to /v1/events.
+	// Body is what was to be posted to /v1/events. It is empty if JSON cannot express it.
 	Body []byte
 	// IdempotencyKey queues Body only once, even if an attempt did arrive.
 	IdempotencyKey string

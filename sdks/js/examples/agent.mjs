@@ -23,7 +23,13 @@ import { once } from "node:events";
 import process from "node:process";
 import { promisify } from "node:util";
 
-import { AGENT_CARD_PATH, AgentCard, Task, TaskArtifactUpdateEvent, TaskStatusUpdateEvent } from "@a2a-js/sdk";
+import {
+  AGENT_CARD_PATH,
+  AgentCard,
+  Task,
+  TaskArtifactUpdateEvent,
+  TaskStatusUpdateEvent,
+} from "@a2a-js/sdk";
 import { AgentEvent } from "@a2a-js/sdk/server";
 import { agentCardHandler, jsonRpcHandler, restHandler } from "@a2a-js/sdk/server/express";
 import { A2AService, grpcService } from "@a2a-js/sdk/server/grpc";
@@ -53,7 +59,9 @@ class Echo {
       return bus.publish(statusUpdate(taskId, contextId, "INPUT_REQUIRED"));
     }
     const artifact = { artifactId: randomUUID(), parts: [{ text }] };
-    bus.publish(AgentEvent.artifactUpdate(TaskArtifactUpdateEvent.fromJSON({ taskId, contextId, artifact })));
+    bus.publish(
+      AgentEvent.artifactUpdate(TaskArtifactUpdateEvent.fromJSON({ taskId, contextId, artifact })),
+    );
     bus.publish(statusUpdate(taskId, contextId, "COMPLETED"));
   }
 
@@ -71,12 +79,15 @@ function status(state) {
 
 /** @param {string} taskId @param {string} contextId @param {string} state */
 function statusUpdate(taskId, contextId, state) {
-  return AgentEvent.statusUpdate(TaskStatusUpdateEvent.fromJSON({ taskId, contextId, status: status(state) }));
+  return AgentEvent.statusUpdate(
+    TaskStatusUpdateEvent.fromJSON({ taskId, contextId, status: status(state) }),
+  );
 }
 
 /** @param {unknown} authorization */
 function caller(authorization) {
-  const digest = (/** @type {unknown} */ text) => createHash("sha256").update(String(text)).digest();
+  const digest = (/** @type {unknown} */ text) =>
+    createHash("sha256").update(String(text)).digest();
   for (const pair of callers.split(",")) {
     const [, userName, token] = /^(.+?)=(.+)$/.exec(pair.trim()) ?? [];
     if (userName && timingSafeEqual(digest(authorization), digest(`Bearer ${token}`))) {
@@ -126,19 +137,29 @@ const grpcPort = await promisify(grpcServer.bindAsync.bind(grpcServer))(
   `127.0.0.1:${process.env.AGENT_GRPC_PORT ?? 9001}`,
   grpc.ServerCredentials.createInsecure(),
 );
-const { requestHandler, flush } = await newHandler(agentCard(url, `127.0.0.1:${grpcPort}`), new Echo());
+const { requestHandler, flush } = await newHandler(
+  agentCard(url, `127.0.0.1:${grpcPort}`),
+  new Echo(),
+);
 
-const userBuilder = (/** @type {express.Request} */ request) => requireCaller(request.headers.authorization);
+const userBuilder = (/** @type {express.Request} */ request) =>
+  requireCaller(request.headers.authorization);
 app.use(`/${AGENT_CARD_PATH}`, agentCardHandler({ agentCardProvider: requestHandler }));
 app.use((request, response, next) => {
   if (caller(request.headers.authorization)) next();
   else response.set("WWW-Authenticate", "Bearer").sendStatus(401);
 });
-app.use("/jsonrpc", jsonRpcHandler({ requestHandler, userBuilder, legacyCompat: { enabled: true } }));
+app.use(
+  "/jsonrpc",
+  jsonRpcHandler({ requestHandler, userBuilder, legacyCompat: { enabled: true } }),
+);
 app.use("/rest", restHandler({ requestHandler, userBuilder }));
 grpcServer.addService(
   A2AService,
-  grpcService({ requestHandler, userBuilder: (call) => requireCaller(call.metadata.get("authorization")) }),
+  grpcService({
+    requestHandler,
+    userBuilder: (call) => requireCaller(call.metadata.get("authorization")),
+  }),
 );
 console.log(`listening on ${url}`);
 

@@ -10,12 +10,15 @@ import { SendMessageRequest, taskStateToJSON } from "@a2a-js/sdk";
 import { ClientFactory } from "@a2a-js/sdk/client";
 
 const [agentUrl, callbackUrl, text] = process.argv.slice(2);
-if (!agentUrl || !callbackUrl || !text) throw new Error("usage: client.mjs AGENT_URL CALLBACK_URL TEXT");
+if (!agentUrl || !callbackUrl || !text)
+  throw new Error("usage: client.mjs AGENT_URL CALLBACK_URL TEXT");
 
 const client = await new ClientFactory().createFromUrl(agentUrl);
 const request = SendMessageRequest.fromJSON({
   message: { messageId: randomUUID(), role: "ROLE_USER", parts: [{ text }] },
-  configuration: { taskPushNotificationConfig: { url: callbackUrl, token: process.env.CALLBACK_TOKEN } },
+  configuration: {
+    taskPushNotificationConfig: { url: callbackUrl, token: process.env.CALLBACK_TOKEN },
+  },
 });
 const reply = await client.sendMessage(request, {
   serviceParameters: { Authorization: `Bearer ${process.env.AGENT_TOKEN}` },

@@ -3,7 +3,11 @@
 import process from "node:process";
 
 import { createLegacyAwarePushNotificationSender } from "@a2a-js/sdk/compat/v0_3/server";
-import { DefaultRequestHandler, InMemoryPushNotificationStore, InMemoryTaskStore } from "@a2a-js/sdk/server";
+import {
+  DefaultRequestHandler,
+  InMemoryPushNotificationStore,
+  InMemoryTaskStore,
+} from "@a2a-js/sdk/server";
 
 /**
  * Await `flush` before exiting.
@@ -13,7 +17,14 @@ import { DefaultRequestHandler, InMemoryPushNotificationStore, InMemoryTaskStore
 export async function newHandler(card, executor) {
   const push = await wiring(process.env.AGENT_PUSH ?? "lasthop");
   const tasks = new InMemoryTaskStore();
-  const requestHandler = new DefaultRequestHandler(card, tasks, executor, undefined, push.store, push.sender);
+  const requestHandler = new DefaultRequestHandler(
+    card,
+    tasks,
+    executor,
+    undefined,
+    push.store,
+    push.sender,
+  );
   return { requestHandler, flush: () => push.close() };
 }
 

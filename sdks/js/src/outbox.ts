@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { A2A_LEGACY_PROTOCOL_VERSION } from "@a2a-js/sdk/compat/v0_3";
 
-import { ignore, type Request, type Service, ServiceError } from "./service.js";
+import { ignore, type Request, type Service, ServiceError, type StoredConfig } from "./service.js";
 
 const MAX_UNSTATED_OWNERS = 100_000;
 const EVENT_OVERHEAD = 1024;
@@ -24,8 +24,8 @@ export interface Loss {
 export interface Event {
   taskId: string;
   body: string;
-  /** What this owner's A2A 0.3 callbacks get instead. */
-  legacy?: { owner: string; body: string };
+  /** What this owner's A2A 0.3 callbacks get instead, if 0.3 can express it. */
+  legacy?: { owner: string; body: string | undefined };
 }
 
 interface Queued extends Event {
@@ -104,9 +104,11 @@ export class Outbox {
       // An event that is overdue behind a failure has waited out the same outage.
       if (outage && event.deadline <= performance.now()) throw outage;
       await retry(event.deadline, () => this.stateOwner(event.taskId));
-      for (const post of await retry(event.deadline, () => this.#posts(event))) {
+      const posts = await retry(event.deadline, () => this.#posts(event));
+      for (const post of posts.filter(({ body }) => body)) {
         await retry(event.deadline, () => this.service.request("POST", post));
       }
+      if (posts.some(({ body }) => !body)) throw new Error("A2A 0.3 cannot express this event");
     } catch (cause) {
       this.#lose(event, cause);
       if (cause instanceof ServiceError && cause.retryable) return cause;
@@ -117,22 +119,28 @@ export class Outbox {
   /** One post for all callbacks, unless they need different bodies. */
   async #posts({ taskId, body, legacy, key }: Queued): Promise<Request[]> {
     const configs = legacy ? await this.service.configs(taskId, legacy.owner) : [];
-    const isLegacy = configs.map((it) => it.metadata?.wireVersion === A2A_LEGACY_PROTOCOL_VERSION);
-    if (!legacy || !isLegacy.includes(true)) return [{ path: ["events"], body, idempotencyKey: key }];
+    if (!legacy || !configs.some(isLegacy))
+      return [{ path: ["events"], body, idempotencyKey: key }];
     return configs.map((config, index) => ({
       path: ["events"],
       query: { config: config.id },
       owner: legacy.owner,
-      body: isLegacy[index] ? legacy.body : body,
+      body: isLegacy(config) ? legacy.body : body,
       idempotencyKey: `${key}-${index}`,
     }));
   }
 
   #lose({ taskId, body, key }: Queued, cause: unknown): void {
-    console.error(`lasthop: a push notification of task ${JSON.stringify(taskId)} is lost: ${cause}`);
+    console.error(
+      `lasthop: a push notification of task ${JSON.stringify(taskId)} is lost: ${cause}`,
+    );
     const report = async () => this.limits.onLoss?.({ taskId, body, idempotencyKey: key, cause });
     report().catch((error: unknown) => console.error("lasthop: onLoss failed:", error));
   }
+}
+
+function isLegacy({ metadata }: StoredConfig): boolean {
+  return metadata?.wireVersion === A2A_LEGACY_PROTOCOL_VERSION;
 }
 
 async function retry<Result>(deadline: number, attempt: () => Promise<Result>): Promise<Result> {

@@ -30,8 +30,17 @@ export class Sender implements PushNotificationSender {
     if (owner && payload?.$case === "task") this.outbox.noteOwner(taskId, owner);
     const event: Event = { taskId, body: V1_0.serialize(response).body };
     if (owner && this.legacyCompat) {
-      event.legacy = { owner, body: V0_3.serialize(response, task).body };
+      event.legacy = { owner, body: legacyBody(response, task) };
     }
     this.outbox.enqueue(event);
+  }
+}
+
+/** What 0.3 cannot express must still reach the other callbacks. */
+function legacyBody(response: StreamResponse, task?: Task): string | undefined {
+  try {
+    return V0_3.serialize(response, task).body;
+  } catch {
+    return undefined;
   }
 }

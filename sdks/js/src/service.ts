@@ -133,7 +133,12 @@ function refusal(status: number, body: string): ServiceError {
   try {
     const { message, details } = JSON.parse(body).error;
     const { reason, explanation } = details[0].metadata;
-    return new ServiceError(`the service answered ${status}: ${explanation}`, status, reason, message);
+    return new ServiceError(
+      `the service answered ${status}: ${explanation}`,
+      status,
+      reason,
+      message,
+    );
   } catch {
     return new ServiceError(`something other than lasthop answered ${status}`, status);
   }

@@ -57,7 +57,9 @@ export class ConfigStore implements PushNotificationStore {
     const owner = this.ownerOf(context);
     if (!owner) {
       console.warn("lasthop: a caller has no owner. Authenticate it, or set sharedOwner");
-      throw new PushNotificationNotSupportedError("Push notifications need an authenticated caller.");
+      throw new PushNotificationNotSupportedError(
+        "Push notifications need an authenticated caller.",
+      );
     }
     try {
       return await act(owner);

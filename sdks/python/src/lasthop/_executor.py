@@ -1,6 +1,8 @@
 """Sees what the SDK tells no sender: who began a task, and that its executor failed."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from a2a.server.agent_execution import AgentExecutor, RequestContext
@@ -9,6 +11,7 @@ from a2a.server.events import Event, EventQueue
 from a2a.server.tasks import PushNotificationEvent
 from a2a.types import Message, Task, TaskState, TaskStatus, TaskStatusUpdateEvent
 
+from ._outbox import CATCH_UP_TIMEOUT
 from ._sender import Sender, ends_task
 
 
@@ -30,15 +33,17 @@ class WatchedExecutor(AgentExecutor):
             has_task=context.current_task is not None,
             on_new_task=lambda: self._on_new_task(task_id, context.call_context),
         )
-        try:
-            await self._executor.execute(context, queue)
-        except Exception:
-            if not queue.ended:
-                # The SDK marks the task failed as soon as it sees the exception, so
-                # the events before it must have been pushed by then.
-                async with self._sender.awaiting_end(task_id):
+        with self._sender.expecting_end(task_id) as end_pushed:
+            try:
+                await self._executor.execute(context, queue)
+            except Exception:
+                if not queue.ended:
                     await queue.enqueue_event(_failure(context, queue.has_task))
-            raise
+                # The exception would overtake the events that the SDK has yet to push.
+                if queue.has_task:
+                    with suppress(asyncio.TimeoutError):
+                        await asyncio.wait_for(end_pushed.wait(), CATCH_UP_TIMEOUT)
+                raise
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
         await self._executor.cancel(context, event_queue)

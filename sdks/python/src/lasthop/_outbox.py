@@ -25,7 +25,7 @@ class Loss:
 
     task_id: str
     body: bytes = field(repr=False)
-    """What was to be posted to `/v1/events`."""
+    """What was to be posted to `/v1/events`. Empty if JSON cannot express it."""
     idempotency_key: str
     """Post the body under this key, and it is queued once even if an attempt did arrive."""
     cause: Exception
@@ -94,12 +94,16 @@ class Outbox:
             worker.add_done_callback(self._workers.discard)
         self._lanes[task_id].append(event)
 
+    def reject(self, task_id: str, cause: Exception) -> None:
+        """Reports an event that cannot be written as JSON."""
+        self._lose(_Event(task_id, b"", deadline=0), cause)
+
     async def catch_up(self, task_id: str) -> bool:
         """Waits a moment for the task's events so far. False if some are still queued."""
         if lane := self._lanes.get(task_id):
             try:
                 await asyncio.wait_for(lane[-1].settled.wait(), CATCH_UP_TIMEOUT)
-            except asyncio.TimeoutError:
+            except TimeoutError:
                 return False
         return True
 

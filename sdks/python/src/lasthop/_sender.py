@@ -2,16 +2,16 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from a2a.server.events import Event
 from a2a.server.tasks import PushNotificationEvent, PushNotificationSender
 from a2a.types import Task, TaskState, TaskStatusUpdateEvent
 from a2a.utils.proto_utils import to_stream_response
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToDict, SerializeToJsonError
 
-from ._outbox import CATCH_UP_TIMEOUT, Outbox
+from ._outbox import Outbox
 
 TERMINAL_STATES = {
     TaskState.TASK_STATE_COMPLETED,
@@ -24,27 +24,29 @@ TERMINAL_STATES = {
 class Sender(PushNotificationSender):
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
-        self._awaited_ends: dict[str, asyncio.Event] = {}
+        self._expected_ends: dict[str, asyncio.Event] = {}
 
     async def send_notification(
         self, task_id: str, event: PushNotificationEvent
     ) -> None:
-        body = MessageToDict(to_stream_response(event))
-        text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
-        self._outbox.enqueue(task_id, text.encode())
-        if task_id in self._awaited_ends and ends_task(event):
-            self._awaited_ends[task_id].set()
-
-    @asynccontextmanager
-    async def awaiting_end(self, task_id: str) -> AsyncIterator[None]:
-        """After the block, waits a moment for the SDK to push the task's last event."""
-        ended = self._awaited_ends[task_id] = asyncio.Event()
         try:
-            yield
-            with suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(ended.wait(), CATCH_UP_TIMEOUT)
+            body = MessageToDict(to_stream_response(event))
+        except (ValueError, SerializeToJsonError) as error:
+            self._outbox.reject(task_id, error)
+        else:
+            text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+            self._outbox.enqueue(task_id, text.encode())
+        if task_id in self._expected_ends and ends_task(event):
+            self._expected_ends[task_id].set()
+
+    @contextmanager
+    def expecting_end(self, task_id: str) -> Iterator[asyncio.Event]:
+        """Gives a flag that is set when the SDK pushes the task's last event."""
+        ended = self._expected_ends[task_id] = asyncio.Event()
+        try:
+            yield ended
         finally:
-            self._awaited_ends.pop(task_id, None)
+            self._expected_ends.pop(task_id, None)
 
 
 def ends_task(event: Event) -> bool:

@@ -81,7 +81,7 @@ class Service:
             response = await asyncio.wait_for(self._send(request), REQUEST_TIMEOUT)
             if response.is_success:
                 return response.json()
-        except (httpx.HTTPError, asyncio.TimeoutError, ValueError) as error:
+        except (TimeoutError, httpx.HTTPError, ValueError) as error:
             raise ServiceError(f"no answer from the service: {error!r}") from error
         raise _refusal(response)
 

@@ -1,0 +1,309 @@
+"""What every example agent must do, whichever its language."""
+
+import asyncio
+import os
+import subprocess
+import uuid
+from contextlib import suppress
+
+import grpc
+import httpx
+import pytest
+from a2a import types
+from a2a.client import ClientCallContext, ClientConfig, create_client
+from a2a.helpers import new_text_message
+from a2a.utils.errors import (
+    A2AError,
+    InternalError,
+    InvalidParamsError,
+    TaskNotFoundError,
+)
+
+pytestmark = pytest.mark.anyio
+
+every_binding = pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON", "GRPC"])
+LANGUAGE = os.environ["AGENT_LANGUAGE"]
+IS_JS = LANGUAGE == "js"
+WHOLE_TASK = ["task:submitted", "working", "artifact", "completed"]
+# The JS SDK begins each later message with a snapshot.
+REST_OF_TASK = ["task:input_required"] * IS_JS + WHOLE_TASK[1:]
+
+
+class Caller:
+    def __init__(self, client, name):
+        self.client = client
+        token = {"Authorization": f"Bearer {name}-token"}
+        self.context = ClientCallContext(service_parameters=token)
+
+    async def send(self, text, task="", url=None, tenant=""):
+        message = new_text_message(text, role=types.Role.ROLE_USER, task_id=task)
+        request = types.SendMessageRequest(message=message, tenant=tenant)
+        if url:
+            request.configuration.task_push_notification_config.CopyFrom(config(url))
+        replies = self.client.send_message(request, context=self.context)
+        first, *_ = [reply async for reply in replies]
+        return first.task.id
+
+    async def create(self, task, url, **fields):
+        return await self.client.create_task_push_notification_config(
+            config(url, task_id=task, **fields), context=self.context
+        )
+
+    async def list(self, task):
+        request = types.ListTaskPushNotificationConfigsRequest(task_id=task)
+        reply = await self.client.list_task_push_notification_configs(
+            request, context=self.context
+        )
+        return list(reply.configs)
+
+    async def get(self, task, id):
+        request = types.GetTaskPushNotificationConfigRequest(task_id=task, id=id)
+        return await self.client.get_task_push_notification_config(
+            request, context=self.context
+        )
+
+    async def delete(self, task, id):
+        request = types.DeleteTaskPushNotificationConfigRequest(task_id=task, id=id)
+        await self.client.delete_task_push_notification_config(
+            request, context=self.context
+        )
+
+
+def config(url, **fields):
+    return types.TaskPushNotificationConfig(url=url, token="token-secret", **fields)
+
+
+async def connect(agent, name="alice", binding="JSONRPC", streaming=False):
+    interface = types.AgentInterface(
+        url=agent.interfaces[binding, "1.0"],
+        protocol_binding=binding,
+        protocol_version="1.0",
+    )
+    card = types.AgentCard(
+        supported_interfaces=[interface], capabilities={"streaming": True}
+    )
+    settings = ClientConfig(
+        streaming=streaming,
+        supported_protocol_bindings=[binding],
+        httpx_client=httpx.AsyncClient(timeout=60),
+        grpc_channel_factory=grpc.aio.insecure_channel,
+    )
+    return Caller(await create_client(card, settings), name)
+
+
+async def assert_refused(agent, registration):
+    with pytest.raises(InvalidParamsError) as refusal:
+        await registration
+    for private in ["secret", "127.0.0.2", "loopback"]:
+        assert private not in f"{refusal.value} {refusal.value.data}"
+    assert "-secret" not in agent.log.read_text()
+
+
+@every_binding
+@pytest.mark.parametrize("streaming", [False, True])
+async def test_inline(agent, binding, streaming, receiver, forbidden):
+    alice = await connect(agent, binding=binding, streaming=streaming)
+    await assert_refused(agent, alice.send("hello", url=forbidden.url))
+    await alice.send("hello", url=receiver.url)
+    assert receiver.until("completed") == WHOLE_TASK
+    assert {headers["A2A-Notification-Token"] for headers, _ in receiver.seen} == {
+        "token-secret"
+    }
+    assert not forbidden.was_dialled()
+
+
+@every_binding
+async def test_create_and_update(agent, binding, receiver, other_receiver, forbidden):
+    alice = await connect(agent, binding=binding)
+    task = await alice.send("wait")
+    await assert_refused(agent, alice.create(task, forbidden.url))
+    created = await alice.create(task, other_receiver.url)
+    updated = await alice.create(task, f"{receiver.url}/hook", id=created.id)
+    await assert_refused(agent, alice.create(task, forbidden.url, id=created.id))
+    assert (updated.id, updated.url, updated.token) == (
+        created.id,
+        f"{receiver.url}/hook",
+        "",
+    )
+    assert await alice.list(task) == [updated] == [await alice.get(task, created.id)]
+
+    await alice.send("hello", task)
+    assert receiver.until("completed") == REST_OF_TASK
+    assert other_receiver.pushes.empty()
+    assert not forbidden.was_dialled()
+
+
+@every_binding
+async def test_only_the_owner_has_a_say(agent, binding, receiver, other_receiver):
+    alice, bob = [await connect(agent, name, binding) for name in ["alice", "bob"]]
+    task = await alice.send("wait")
+    with pytest.raises(TaskNotFoundError):
+        await bob.create(task, other_receiver.url)
+    with pytest.raises(TaskNotFoundError):
+        await bob.send("hello", task, other_receiver.url)
+    with pytest.raises((A2AError, grpc.RpcError)):
+        await (await connect(agent, "nobody", binding)).send(
+            "hello", url=other_receiver.url
+        )
+    await alice.send("hello", task, receiver.url)
+    assert receiver.until("completed") == REST_OF_TASK
+    assert other_receiver.pushes.empty()
+
+
+async def test_the_owner_is_not_the_tenant(agent, receiver):
+    task = await (await connect(agent)).send("hello", url=receiver.url, tenant="bob")
+    receiver.until("completed")
+    ledger = await httpx.AsyncClient().get(
+        f"{os.environ['LASTHOP_URL']}/v1/deliveries?task={task}",
+        headers={"Authorization": f"Bearer {os.environ['LASTHOP_KEY']}"},
+        timeout=60,
+    )
+    assert {it["owner"] for it in ledger.json()["deliveries"]} == {"alice"}
+
+
+async def test_a_config_id_is_only_text(agent, receiver, other_receiver):
+    alice = await connect(agent, binding="GRPC")
+    task = await alice.send("wait")
+    await alice.create(task, receiver.url, id="kept")
+    for id in ["..", ".", "../../x", "a b/ü?#%2e"]:
+        await alice.create(task, other_receiver.url, id=id)
+        assert (await alice.get(task, id)).id == id
+        await alice.delete(task, id)
+        await alice.delete(task, id)
+    assert [it.id for it in await alice.list(task)] == ["kept"]
+    await alice.send("hello", task)
+    assert receiver.until("completed") == REST_OF_TASK
+    assert other_receiver.pushes.empty()
+
+
+async def test_a_failed_executor_is_pushed(agent, receiver):
+    alice = await connect(agent)
+    task = await alice.send("wait")
+    with suppress(InternalError):  # The Python SDK answers with the exception.
+        await alice.send("fail", task, receiver.url)
+    *before, _ = receiver.until("failed")
+    # The Go SDK may drop the events that an error overtakes.
+    assert before in (REST_OF_TASK[:-2], [])
+
+
+async def test_a_task_does_not_wait_for_the_service(agent, link, receiver):
+    alice = await connect(agent)
+    task = await alice.send("wait")
+    await alice.create(task, receiver.url)
+    link.is_down = True
+    await alice.send("hello", task)
+    with pytest.raises(InternalError, match="unavailable") as failure:
+        await alice.send("hello", url=receiver.url)
+    assert "127.0.0.1" not in str(failure.value)
+    assert receiver.pushes.empty()
+    link.is_down = False
+    assert receiver.until("completed") == REST_OF_TASK
+
+
+async def test_a_lost_reply_repeats_nothing(agent, link, receiver):
+    link.drops_first_replies = True
+    await (await connect(agent)).send("hello", url=receiver.url)
+    assert receiver.until("completed") == WHOLE_TASK
+    assert len(link.keys) >= len(WHOLE_TASK)
+
+
+async def test_stopping_hands_over_what_is_queued(start_agent, link, receiver):
+    with start_agent(LASTHOP_URL=link.url) as agent:
+        alice = await connect(agent)
+        task = await alice.send("wait")
+        await alice.create(task, receiver.url)
+        link.is_down = True
+        await alice.send("hello", task)
+        agent.process.terminate()
+        with pytest.raises(subprocess.TimeoutExpired):
+            agent.process.wait(1)
+        link.is_down = False
+        assert agent.process.wait(60) == 0
+    assert receiver.until("completed") == REST_OF_TASK
+
+
+def send_in_0_3(agent, text, url):
+    parts = [{"kind": "text", "text": text}]
+    params = {
+        "message": {
+            "kind": "message",
+            "messageId": str(uuid.uuid4()),
+            "role": "user",
+            "parts": parts,
+        },
+        "configuration": {"blocking": True, "pushNotificationConfig": {"url": url}},
+    }
+    call = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": params}
+    token = {"Authorization": "Bearer alice-token"}
+    return httpx.post(
+        agent.interfaces["JSONRPC", "0.3"], json=call, headers=token, timeout=60
+    ).json()
+
+
+def shape(value):
+    """JSON without the ids and times that differ between two runs."""
+    if isinstance(value, dict):
+        varies = lambda key: key in ("id", "timestamp") or key.endswith("Id")
+        return {key: "…" if varies(key) else shape(it) for key, it in value.items()}
+    return [shape(it) for it in value] if isinstance(value, list) else value
+
+
+@pytest.fixture(scope="session")
+def proxied(start_agent):
+    with start_agent(AGENT_PUSH="proxy", no_proxy="*", NO_PROXY="*") as agent:
+        yield agent
+
+
+def test_0_3_gets_what_the_stock_sender_sends(
+    agent, proxied, receiver, other_receiver, forbidden
+):
+    # That version gives every error of A2A 0.3 the code of an internal one.
+    has_codes = (LANGUAGE, os.environ["AGENT_SDK_VERSION"]) != ("python", "1.2.2")
+    refusal = send_in_0_3(agent, "hello", forbidden.url)
+    assert refusal["error"]["code"] == (-32602 if has_codes else -32603)
+    assert "secret" not in str(refusal)
+    for sender, to in [(agent, receiver), (proxied, other_receiver)]:
+        send_in_0_3(sender, "hello", to.url)
+        to.until("completed")
+    ours, stock = [
+        [shape(body) for _, body in to.seen] for to in (receiver, other_receiver)
+    ]
+    assert ours == stock
+    assert ("kind" in ours[0]) == IS_JS
+    assert not forbidden.was_dialled()
+
+
+async def test_each_callback_keeps_its_version(agent, receiver, other_receiver):
+    task = send_in_0_3(agent, "wait", other_receiver.url)["result"]["id"]
+    alice = await connect(agent)
+    await alice.create(task, receiver.url, id="new")
+    await alice.send("hello", task)
+    assert receiver.until("completed") == REST_OF_TASK
+    assert other_receiver.until("completed")[-1] == (
+        "0.3 task:completed" if IS_JS else "completed"
+    )
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_the_stock_sender_behind_the_proxy(proxied, scheme, receiver, forbidden):
+    alice = await connect(proxied)
+    task = await alice.send("wait", url=forbidden.url.replace("http", scheme))
+    await alice.create(task, receiver.url, id="granted")
+    await alice.send("hello", task)
+    assert receiver.until("completed")[-3:] == WHOLE_TASK[1:]
+    assert not forbidden.was_dialled()
+
+
+async def test_the_stock_sender_alone(start_agent, forbidden):
+    """The twin of the test above. Only Go's sender has a guard by default."""
+    with start_agent(AGENT_PUSH="stock") as agent:
+        sending = asyncio.create_task(
+            (await connect(agent)).send("hello", url=forbidden.url)
+        )
+        if LANGUAGE == "go":
+            await sending
+            assert not forbidden.was_dialled()
+        else:
+            assert await asyncio.to_thread(forbidden.was_dialled, 60)
+            forbidden.socket.close()
+            await sending
