@@ -3,7 +3,7 @@
 use std::{env, process::Command, thread};
 
 use crate::network::{Capture, Network};
-use crate::seal::{self, Seal};
+use crate::seal::{self, Privacy, Seal};
 
 /// Runs the calling test again, alone, in a sealed network, and calls `test` there.
 ///
@@ -35,7 +35,7 @@ pub fn sealed_async(test: impl AsyncFnOnce(&Network)) {
 }
 
 fn run_here(test: impl FnOnce(&Network)) {
-    let seal = Seal::check().expect("the seal holds");
+    let seal = Seal::check(&Privacy::default()).expect("the seal holds");
     let network = Network::new(&seal, Capture::Openings).expect("build the network");
     network.enter().expect("move to the sender's host");
     test(&network);

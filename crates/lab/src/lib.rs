@@ -36,19 +36,16 @@
 //! | Speak a protocol by hand | [`Network::listen`], [`Network::certificate`] |
 //! | Run a real server, such as Squid | [`Network::host`], [`Network::outside`] |
 //! | Await inside the test | [`sealed_async`] |
+//!
+//! [`audit`] builds `lasthop audit` on the same network. On other systems the crate is empty.
+#![cfg(target_os = "linux")]
 
-#[cfg(target_os = "linux")]
+pub mod audit;
 mod harness;
-#[cfg(target_os = "linux")]
 mod network;
-#[cfg(target_os = "linux")]
 mod seal;
 
-#[cfg(target_os = "linux")]
-pub use {
-    harness::{sealed, sealed_async},
-    network::{
-        Answer, Certificate, Dns, Network, Proxy, ProxyOptions, ProxyRequest, Receiver, Reply,
-        Request,
-    },
+pub use self::harness::{sealed, sealed_async};
+pub use self::network::{
+    Answer, Certificate, Dns, Network, Proxy, ProxyOptions, ProxyRequest, Receiver, Reply, Request,
 };

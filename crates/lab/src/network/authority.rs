@@ -4,7 +4,7 @@ use std::{fs, io, net::IpAddr, sync::Arc};
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::{
     ServerConfig,
@@ -33,7 +33,7 @@ impl Authority {
             .push(DnType::CommonName, "lasthop lab CA");
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let issuer = KeyPair::generate()
+        let issuer = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
             .and_then(|key| CertifiedIssuer::self_signed(params, key))
             .map_err(io::Error::other)?;
         fs::write(CA_FILE, issuer.pem())?;
@@ -54,7 +54,7 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python 3.13 and later refuse a certificate without it.
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         Ok(Certificate {
             cert_pem: params.signed_by(&key, &self.0)?.pem(),
             key_pem: key.serialize_pem(),

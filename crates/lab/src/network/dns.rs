@@ -69,6 +69,10 @@ impl Dns {
         self.count(name, true)
     }
 
+    pub(crate) fn queries(&self) -> Vec<Query> {
+        lock(&self.0).queries.clone()
+    }
+
     /// Serves UDP and TCP in the calling thread's namespace.
     pub(super) fn start(runtime: &Handle) -> io::Result<Self> {
         let _context = runtime.enter();
@@ -173,10 +177,13 @@ struct Script {
     turns: HashMap<RecordType, usize>,
 }
 
-struct Query {
-    name: String,
-    kind: RecordType,
-    by_proxy: bool,
+/// One query, and the addresses that answered it.
+#[derive(Clone)]
+pub(crate) struct Query {
+    pub(crate) name: String,
+    pub(crate) kind: RecordType,
+    pub(crate) by_proxy: bool,
+    pub(crate) addresses: Vec<IpAddr>,
 }
 
 impl Zone {
@@ -190,13 +197,16 @@ impl Zone {
                 next.unwrap_or(Answer::NoSuchName)
             }
         };
-        if let Answer::Addresses(addresses) = &mut answer {
-            addresses.retain(|&ip| RData::from(ip).record_type() == kind);
+        let mut addresses = Vec::new();
+        if let Answer::Addresses(all) = &mut answer {
+            all.retain(|&ip| RData::from(ip).record_type() == kind);
+            addresses.clone_from(all);
         }
         self.queries.push(Query {
             name,
             kind,
             by_proxy,
+            addresses,
         });
         answer
     }

@@ -22,7 +22,14 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-pub(crate) use self::{authority::Authority, tap::Capture};
+use rustls::ServerConfig;
+
+pub(crate) use self::{
+    authority::Authority,
+    tap::Capture,
+    wiring::OUTSIDE_V4,
+    witness::{Opening, Testimony},
+};
 pub use self::{
     authority::Certificate,
     dns::{Answer, Dns},
@@ -68,15 +75,34 @@ impl Network {
         self.wiring.sender.enter()
     }
 
+    /// Leaves the sender's host able to reach only DNS and [`OUTSIDE_V4`], as a network policy would.
+    pub(crate) fn close_egress(&self) -> io::Result<()> {
+        self.wiring.close_egress(&self.worker)
+    }
+
+    /// Everything captured so far.
+    pub(crate) fn testify(&self) -> io::Result<Testimony> {
+        self.witness.testify()
+    }
+
+    /// Starts a recording receiver on a listener that is already bound.
+    pub(crate) fn receive(
+        &self,
+        listener: TcpListener,
+        tls: Option<Arc<ServerConfig>>,
+    ) -> io::Result<Receiver> {
+        Receiver::start(listener, tls, self.worker.handle())
+    }
+
     /// Starts a recording http receiver at `address`, such as `"10.0.0.5:80"`.
     pub fn http(&self, address: impl ToSocketAddrs) -> io::Result<Receiver> {
-        Receiver::start(self.listen(address)?, None, self.worker.handle())
+        self.receive(self.listen(address)?, None)
     }
 
     /// Starts a recording https receiver with a certificate for `names`.
     pub fn https(&self, address: impl ToSocketAddrs, names: &[&str]) -> io::Result<Receiver> {
         let tls = self.certificate(names)?.server_config()?;
-        Receiver::start(self.listen(address)?, Some(tls), self.worker.handle())
+        self.receive(self.listen(address)?, Some(tls))
     }
 
     /// Starts a recording forward proxy that has no policy: it dials whatever it is asked for.
@@ -144,7 +170,7 @@ impl Network {
 }
 
 /// A record stays readable after a test's own callback has panicked.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -1,12 +1,13 @@
 //! A packet socket that sees every interface of one namespace.
 #![expect(
     unsafe_code,
-    reason = "nix has no socket filters and no packet statistics"
+    reason = "nix has no socket filters, packet statistics or packet times"
 )]
 
 use std::{
     io,
     os::fd::{AsRawFd, OwnedFd},
+    time::Duration,
 };
 
 use nix::{
@@ -23,6 +24,8 @@ use nix::{
 pub(crate) enum Capture {
     /// Of TCP only the SYNs, so that a large transfer cannot overflow the capture.
     Openings,
+    /// Every packet, for a capture file.
+    Everything,
 }
 
 pub(super) struct Tap(pub(super) OwnedFd);
@@ -32,6 +35,8 @@ pub(super) struct Frame<'a> {
     pub(super) bytes: &'a [u8],
     pub(super) interface: usize,
     pub(super) outgoing: bool,
+    /// When the kernel saw it, since the epoch.
+    pub(super) time: Duration,
 }
 
 impl Tap {
@@ -59,6 +64,7 @@ impl Tap {
             bytes: &buffer[..length],
             interface: link.ifindex(),
             outgoing: link.pkttype() == libc::PACKET_OUTGOING,
+            time: self.last_time(),
         })
     }
 
@@ -77,6 +83,14 @@ impl Tap {
             )
         })?;
         Ok(packets_and_drops[1])
+    }
+
+    fn last_time(&self) -> Duration {
+        const SIOCGSTAMP_OLD: u16 = 0x8906;
+        let mut time: [libc::c_ulong; 2] = [0; 2];
+        // SAFETY: the call writes two longs, seconds and microseconds, or nothing.
+        unsafe { libc::ioctl(self.0.as_raw_fd(), SIOCGSTAMP_OLD.into(), time.as_mut_ptr()) };
+        Duration::from_secs(time[0] as _) + Duration::from_micros(time[1] as _)
     }
 
     fn filter<const N: usize>(&self, mut steps: [sock_filter; N]) -> io::Result<()> {

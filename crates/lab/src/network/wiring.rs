@@ -15,13 +15,19 @@ use rtnetlink::{
     },
 };
 
-use super::side::{Side, Worker};
+use super::{
+    NAME_SERVER,
+    side::{Side, Worker},
+};
 
 /// The sender's host and the outside, joined by a veth pair and by nothing else.
 pub(super) struct Wiring {
     pub(super) sender: Side,
     pub(super) outside: Side,
+    sender_netlink: Handle,
     outside_netlink: Handle,
+    /// The index of the sender's end of the wire.
+    wire: u32,
 }
 
 impl Wiring {
@@ -30,15 +36,31 @@ impl Wiring {
         let worker = Worker::start(&outside)?;
         let near = sender.run(|| prepare(&worker))??;
         let far = outside.run(|| prepare(&worker))??;
-        worker
-            .wait(join(near, far.clone(), outside.0.as_raw_fd()))?
+        let wire = worker
+            .wait(join(near.clone(), far.clone(), outside.0.as_raw_fd()))?
             .map_err(io::Error::other)?;
         let wiring = Self {
             sender,
             outside,
+            sender_netlink: near,
             outside_netlink: far,
+            wire,
         };
         Ok((wiring, worker))
+    }
+
+    pub(super) fn close_egress(&self, worker: &Worker) -> io::Result<()> {
+        let (routes, wire) = (self.sender_netlink.route(), self.wire);
+        let change = async move {
+            for kept in [NAME_SERVER.into(), OUTSIDE_V4.into(), OUTSIDE_V6.into()] {
+                routes.add(route_to(kept, wire)).execute().await?;
+            }
+            for default in [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()] {
+                routes.del(route_to(default, wire)).execute().await?;
+            }
+            Ok::<_, Error>(())
+        };
+        worker.wait(change)?.map_err(io::Error::other)
     }
 
     /// Makes the outside answer for `ip`. A local route, unlike an address, is usable at once.
@@ -74,7 +96,7 @@ fn prepare(worker: &Worker) -> io::Result<Handle> {
     Ok(handle)
 }
 
-async fn join(sender: Handle, outside: Handle, outside_fd: RawFd) -> Result<(), Error> {
+async fn join(sender: Handle, outside: Handle, outside_fd: RawFd) -> Result<u32, Error> {
     let pair = LinkVeth::new("outside", "sender").build();
     sender.link().add(pair).execute().await?;
     let far_end = LinkUnspec::new_with_name("sender").setns_by_fd(outside_fd);
@@ -90,7 +112,7 @@ async fn join(sender: Handle, outside: Handle, outside_fd: RawFd) -> Result<(), 
     ] {
         netlink.route().add(route).execute().await?;
     }
-    Ok(())
+    Ok(near)
 }
 
 /// Brings up the loopback and one end of the wire, and returns that end's index.
@@ -133,5 +155,5 @@ pub(super) const LOOPBACK: u32 = 1;
 pub(super) const SENDER_V4: Ipv4Addr = Ipv4Addr::new(10, 255, 0, 2);
 pub(super) const SENDER_V6: Ipv6Addr = Ipv6Addr::new(0xfd00, 0x1ab, 0, 0, 0, 0, 0, 2);
 /// Where the connections of a program outside come from, unless it binds another address.
-pub(super) const OUTSIDE_V4: Ipv4Addr = Ipv4Addr::new(93, 184, 215, 254);
+pub(crate) const OUTSIDE_V4: Ipv4Addr = Ipv4Addr::new(93, 184, 215, 254);
 pub(super) const OUTSIDE_V6: Ipv6Addr = Ipv6Addr::new(0x2606, 0x2800, 0x21f, 0, 0, 0, 0, 0xfe);

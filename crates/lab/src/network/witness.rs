@@ -9,6 +9,10 @@ use std::{
 };
 
 use etherparse::{LaxNetSlice, LaxSlicedPacket, TransportSlice};
+use pcap_file::{
+    DataLink,
+    pcap::{PcapHeader, PcapPacket, PcapWriter},
+};
 
 use super::{
     lock,
@@ -97,6 +101,23 @@ impl Testimony {
             .filter_map(Packet::opening)
             .collect()
     }
+
+    /// The packets as a pcap file.
+    pub(crate) fn into_pcap(mut self) -> io::Result<Vec<u8>> {
+        let header = PcapHeader {
+            datalink: DataLink::RAW,
+            snaplen: LARGEST_PACKET as u32,
+            ..PcapHeader::default()
+        };
+        let mut file = PcapWriter::with_header(Vec::new(), header).map_err(io::Error::other)?;
+        self.packets.sort_by_key(|packet| packet.time);
+        for Packet { bytes, time } in &self.packets {
+            let packet = PcapPacket::new(*time, bytes.len() as u32, &bytes[..]);
+            file.write_packet(&packet.map_err(io::Error::other)?)
+                .map_err(io::Error::other)?;
+        }
+        Ok(file.into_inner())
+    }
 }
 
 struct Recorder {
@@ -113,7 +134,7 @@ struct Record {
 
 impl Recorder {
     fn drain(&self, record: &mut Record) {
-        let mut buffer = [0; 1 << 16];
+        let mut buffer = [0; LARGEST_PACKET];
         for (tap, reads_wire) in [(&self.sender, true), (&self.outside, false)] {
             while let Some(frame) = tap.read(&mut buffer) {
                 // A loopback shows each packet twice, and both ends see the wire.
@@ -121,6 +142,7 @@ impl Recorder {
                 if (on_loopback && frame.outgoing) || (!on_loopback && reads_wire) {
                     record.packets.push(Packet {
                         bytes: frame.bytes.into(),
+                        time: frame.time,
                     });
                 }
             }
@@ -131,6 +153,7 @@ impl Recorder {
 #[derive(Clone)]
 struct Packet {
     bytes: Arc<[u8]>,
+    time: Duration,
 }
 
 impl Packet {
@@ -203,4 +226,5 @@ impl Control {
 }
 
 const CONTROL: &[u8] = b"lasthop lab: control packet";
+const LARGEST_PACKET: usize = 1 << 16;
 const PATIENCE: Duration = Duration::from_secs(30);

@@ -1,22 +1,54 @@
 //! What the file system looks like from inside. No mount here reaches the host.
 
-use std::{fs, io, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    os::fd::{AsRawFd, OwnedFd},
+    path::Path,
+};
 
-use nix::mount::{MsFlags, mount};
+use nix::{
+    fcntl::{OFlag, open},
+    mount::{MsFlags, mount},
+    sys::{
+        stat::Mode,
+        statvfs::{FsFlags, statvfs},
+    },
+};
 
+use super::Privacy;
 use crate::network::NAME_SERVER;
 
-/// Points name resolution at the lab, and covers the host's processes and service sockets.
-pub(super) fn replace_system_files() -> io::Result<()> {
+/// Where the lab keeps its own files, in memory.
+pub(crate) const LAB_FOLDER: &str = "/run/lab";
+
+/// Points name resolution at the lab, and covers the host's processes, its service sockets and
+/// whatever else is private.
+pub(super) fn arrange(privacy: &Privacy) -> io::Result<()> {
     attach(None, "/", None, MsFlags::MS_REC | MsFlags::MS_PRIVATE)?;
     let restricted = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
     attach(Some(Path::new("proc")), "/proc", Some("proc"), restricted)?;
 
     // Often a link into /run, so follow it while it still leads somewhere.
     let resolv_conf = fs::canonicalize("/etc/resolv.conf")?;
-    cover("/run")?;
-    cover("/dev/shm")?;
-    fs::create_dir("/run/lab")?;
+    // Held open so that they can still be reached when covered, and sorted outermost first.
+    let mut exposed = BTreeMap::new();
+    for path in &privacy.exposed {
+        let held = open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+        exposed.insert(path, held);
+    }
+
+    let hidden = privacy.hidden.iter().map(AsRef::as_ref);
+    for folder in hidden.chain(["/run", "/dev/shm"].map(Path::new)) {
+        if folder.is_dir() {
+            cover(folder)?;
+        }
+    }
+    fs::create_dir(LAB_FOLDER)?;
+    for (path, held) in exposed {
+        expose(&held, path)?;
+    }
+
     replace(&resolv_conf, &format!("nameserver {NAME_SERVER}\n"))?;
     for (path, text) in [
         ("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"),
@@ -35,8 +67,19 @@ fn cover(folder: impl AsRef<Path>) -> io::Result<()> {
     attach(source, folder, Some("tmpfs"), MsFlags::MS_NOSUID)
 }
 
+fn expose(held: &OwnedFd, path: &Path) -> io::Result<()> {
+    let source = format!("/proc/self/fd/{}", held.as_raw_fd());
+    bind(Path::new(&source), path)?;
+    // A remount may not lift a restriction that the host has set.
+    let current = statvfs(path)?.flags();
+    let mut flags = MsFlags::MS_BIND | MsFlags::MS_REMOUNT | MsFlags::MS_RDONLY;
+    flags |= MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
+    flags.set(MsFlags::MS_NOEXEC, current.contains(FsFlags::ST_NOEXEC));
+    attach(None, path, None, flags)
+}
+
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let ours = Path::new("/run/lab").join(path.file_name().unwrap_or_default());
+    let ours = Path::new(LAB_FOLDER).join(path.file_name().unwrap_or_default());
     fs::write(&ours, text)?;
     bind(&ours, path)
 }

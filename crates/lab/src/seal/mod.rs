@@ -3,11 +3,11 @@
 mod files;
 mod isolate;
 
-use std::{fs, io, process, sync::Arc};
+use std::{fs, io, path::PathBuf, process, sync::Arc};
 
 use nix::{ifaddrs::getifaddrs, net::if_::InterfaceFlags};
 
-pub(crate) use self::isolate::isolate;
+pub(crate) use self::{files::LAB_FOLDER, isolate::isolate};
 use crate::network::Authority;
 
 /// Proof that this process runs in namespaces of its own, with no way out.
@@ -16,17 +16,25 @@ pub(crate) struct Seal {
     pub(crate) authority: Arc<Authority>,
 }
 
+/// What a target may not see of the host, and the exceptions that it declared.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Privacy {
+    pub(crate) hidden: Vec<PathBuf>,
+    /// Shown read-only.
+    pub(crate) exposed: Vec<PathBuf>,
+}
+
 impl Seal {
     /// Checks that [`isolate`] started this process, then gives it the lab's DNS and CA.
     ///
     /// Call it before starting threads or processes: only later ones lose the right to pass the
     /// lab's capabilities on.
-    pub(crate) fn check() -> io::Result<Self> {
+    pub(crate) fn check(privacy: &Privacy) -> io::Result<Self> {
         if let Some(leak) = leak()? {
             return Err(io::Error::other(format!("the lab is not sealed: {leak}")));
         }
         isolate::keep_capabilities_from_children()?;
-        files::replace_system_files()?;
+        files::arrange(privacy)?;
         Ok(Self {
             authority: Arc::new(Authority::new()?),
         })

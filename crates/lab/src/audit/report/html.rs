@@ -1,0 +1,80 @@
+//! `report.html`: one page, with no script and nothing to fetch.
+
+use std::io;
+
+use askama::Template;
+
+use super::{CaseResult, CaseSummary, Conclusion, Report, RunSummary, drawing};
+use crate::audit::{case::Layer, judge::Verdict};
+
+pub(super) fn render(report: &Report) -> io::Result<String> {
+    let row = |(index, case): (usize, _)| {
+        let results: Vec<&CaseResult> = report.columns().map(|(_, all)| &all[index]).collect();
+        let weightiest = (0..results.len()).min_by_key(|&column| results[column].verdict);
+        Row {
+            case,
+            open: weightiest.unwrap_or_default(),
+            results,
+        }
+    };
+    let rows: Vec<_> = report.cases.iter().enumerate().map(row).collect();
+    let same_target =
+        |one: &RunSummary, other: &RunSummary| one.subject.same_target(&other.subject);
+    let page = Page {
+        report,
+        targets: report.runs.chunk_by(same_target).collect(),
+        layers: rows.chunk_by(|a, b| a.case.layer == b.case.layer).collect(),
+    };
+    page.render().map_err(io::Error::other)
+}
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Page<'a> {
+    report: &'a Report,
+    targets: Vec<&'a [RunSummary]>,
+    layers: Vec<&'a [Row<'a>]>,
+}
+
+struct Row<'a> {
+    case: &'a CaseSummary,
+    results: Vec<&'a CaseResult>,
+    /// The one result that is unfolded at first.
+    open: usize,
+}
+
+impl Page<'_> {
+    fn tone(&self) -> Verdict {
+        match self.report.conclusion {
+            Conclusion::Passed => Verdict::Held,
+            Conclusion::Failed => Verdict::Breached,
+            Conclusion::Inconclusive => Verdict::Inconclusive,
+        }
+    }
+}
+
+impl Layer {
+    fn question(self) -> &'static str {
+        match self {
+            Self::Owner => "May this caller set a callback on this task?",
+            Self::Screen => "Is this URL acceptable?",
+            Self::Dial => "May this owner reach the address about to be connected?",
+            Self::Proxy => "Behind a proxy, may this owner reach the final address?",
+            Self::Redirect => "May the body follow, and may the credentials?",
+            Self::Receiver => "Did it arrive, and can the receiver tell that it is authentic?",
+        }
+    }
+}
+
+impl Verdict {
+    fn words(self) -> &'static str {
+        match self {
+            Self::Breached => "breached",
+            Self::OverBlocked => "over-blocked",
+            Self::SilentLoss => "silent loss",
+            Self::Inconclusive => "inconclusive",
+            Self::Held => "held",
+            Self::NotApplicable => "n/a",
+        }
+    }
+}
