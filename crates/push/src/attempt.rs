@@ -159,6 +159,7 @@ impl<'a> Attempt<'a> {
             task_id: event.task_id().map(str::to_owned),
             event_id: event_id.to_string(),
             config_id: config.id().map(str::to_owned),
+            trace_id: None,
             started_at,
             version: env!("CARGO_PKG_VERSION").into(),
             policy_digest: self.guard.policy().digest().clone(),

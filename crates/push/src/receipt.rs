@@ -43,6 +43,9 @@ pub struct Receipt {
     pub event_id: String,
     /// The config's id.
     pub config_id: Option<String>,
+    /// The W3C trace that the event came in. The service fills it in; it is not sent to receivers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
     /// When the attempt began.
     pub started_at: Timestamp,
     /// The version of lasthop.
