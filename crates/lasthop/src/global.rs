@@ -48,6 +48,7 @@ impl Global {
         let file = SettingsFile::load(path)?;
         lasthop_push::Sender::check_form(&file)?;
         lasthop_proxy::Settings::check_form(&file)?;
+        lasthop_service::Settings::check_form(&file)?;
         Ok(file)
     }
 

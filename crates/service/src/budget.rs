@@ -1,26 +1,94 @@
 //! A bound on the memory that large events take at once.
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-pub(crate) struct Budget(Semaphore);
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::ids::Name;
+
+pub(crate) struct Budget {
+    total: Arc<Semaphore>,
+    /// Only for the principals who hold or await some, so there are few.
+    shares: Mutex<Vec<(Principal, Weak<Semaphore>)>>,
+}
+
+type Principal = (Name, Option<Name>);
 
 impl Budget {
     /// Events up to this size are not counted, so that they never wait behind large ones.
     pub(crate) const SMALL: usize = 32 << 10;
     const TOTAL: u32 = 256 << 20;
+    /// What one principal may hold, so that its slow peers keep nobody else waiting.
+    const SHARE: u32 = Self::TOTAL / 8;
 
     /// Waits until there is room for `bytes`, and keeps it until the result is dropped.
-    pub(crate) async fn reserve(&self, bytes: usize) -> Option<SemaphorePermit<'_>> {
+    pub(crate) async fn reserve(
+        &self,
+        agent: &Name,
+        owner: Option<&Name>,
+        bytes: usize,
+    ) -> Option<[OwnedSemaphorePermit; 2]> {
         if bytes <= Self::SMALL {
             return None;
         }
-        let share = bytes.try_into().unwrap_or(u32::MAX).min(Self::TOTAL);
-        self.0.acquire_many(share).await.ok()
+        let bytes = bytes.try_into().unwrap_or(u32::MAX);
+        let share = self.share_of((agent.clone(), owner.cloned()));
+        Some([
+            share
+                .acquire_many_owned(bytes.min(Self::SHARE))
+                .await
+                .ok()?,
+            self.total
+                .clone()
+                .acquire_many_owned(bytes.min(Self::TOTAL))
+                .await
+                .ok()?,
+        ])
+    }
+
+    fn share_of(&self, principal: Principal) -> Arc<Semaphore> {
+        let mut shares = self.shares.lock().unwrap_or_else(PoisonError::into_inner);
+        shares.retain(|(_, share)| share.strong_count() > 0);
+        let held = shares.iter().find(|(holder, _)| *holder == principal);
+        held.and_then(|(_, share)| share.upgrade())
+            .unwrap_or_else(|| {
+                let share = Arc::new(Semaphore::new(Self::SHARE as usize));
+                shares.push((principal, Arc::downgrade(&share)));
+                share
+            })
     }
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self(Semaphore::new(Self::TOTAL as usize))
+        Self {
+            total: Arc::new(Semaphore::new(Self::TOTAL as usize)),
+            shares: Mutex::default(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn one_owner_waits_for_its_own_share_and_the_ninth_for_the_total() {
+        let (budget, name) = (Budget::default(), |n: u8| {
+            Name::parse("name", &n.to_string()).unwrap()
+        });
+        let reserve = |owner| {
+            budget
+                .reserve(&name(0), Some(&name(owner)), 32 << 20)
+                .now_or_never()
+        };
+        let mut held = vec![reserve(1).unwrap()];
+        assert!(reserve(1).is_none());
+        held.extend((2..=8).map(|owner| reserve(owner).unwrap()));
+        assert!(reserve(9).is_none());
+        held.pop();
+        assert!(reserve(9).is_some());
     }
 }

@@ -31,6 +31,20 @@ pub(crate) enum Location {
     Postgres(Box<Server>),
 }
 
+impl Location {
+    /// Moves SQLite's journal into its database file, and so drops what was erased or resealed.
+    pub(crate) async fn empty_journal(&self) {
+        let Self::Sqlite(folder) = self.clone() else {
+            return;
+        };
+        if let Ok(Err(error)) =
+            tokio::task::spawn_blocking(move || sqlite::empty_journal(&folder)).await
+        {
+            tracing::warn!(%error, "cannot empty the database's journal");
+        }
+    }
+}
+
 /// A handle on the connections. They close when the last clone is dropped.
 #[derive(Clone)]
 pub(crate) struct Database {

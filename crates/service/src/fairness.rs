@@ -67,7 +67,8 @@ struct Entry {
     on_rota: bool,
     /// Its lanes only met another full gate. Fetching more now would just move them all there.
     resting_until: Option<Instant>,
-    /// Only a destination has this.
+    /// A share has its own, so that one tenant's dead path trips no breaker for the rest of a host.
+    /// A destination has one only for `Retry-After`.
     health: Option<Health>,
 }
 
@@ -83,11 +84,15 @@ impl Gates {
         let [agent, owner] = [applicant.agent, applicant.owner].map(|it| it.as_str().as_bytes());
         let destination = Gate::of(&[b"destination", applicant.destination.as_bytes()]);
         let share = Gate::of(&[b"share", agent, owner, applicant.destination.as_bytes()]);
-        let health = table.health(destination, now);
-        health.close_for(applicant.held_for, now);
-        if let Some(until) = health.closed_until(now) {
+        let hold = table.health(destination, now);
+        hold.close_for(applicant.held_for, now);
+        if let Some(until) = hold.closed_until(now) {
             table.entry(share).resting_until = Some(until);
             return Err(table.enrol(destination));
+        }
+        let health = table.health(share, now);
+        if health.closed_until(now).is_some() {
+            return Err(table.enrol(share));
         }
 
         let pace = [health.pace as u8];
@@ -104,10 +109,13 @@ impl Gates {
         let crowded = pools
             .iter()
             .any(|&(pool, size)| table.entry(pool).busy > size / 8);
-        let limit = (table.health(destination, now)).limit(self.limits.per_destination, crowded);
+        let limit = self.limits.per_destination;
+        let earned = table.health(share, now).limit(limit, crowded);
         let (own, all) = (table.entry(share).busy, table.entry(destination).busy);
         // The last eighth of a destination is kept for owners who have nothing under way there.
-        let own_limit = (limit - limit / 8).saturating_sub(all - own).max(1);
+        let own_limit = (limit - limit / 8)
+            .saturating_sub(all - own)
+            .clamp(1, earned);
 
         let gates = [(share, own_limit), (destination, limit), pools[0], pools[1]];
         let passed = gates.map(|(gate, _)| gate);
@@ -182,14 +190,17 @@ impl Gates {
 }
 
 impl Slot {
-    /// Ends the attempt, and lets the destination's gate learn from it.
+    /// Ends the attempt, and lets its gates learn from it.
     pub(crate) fn finish(self, observation: Observation, now: Instant) {
-        let [_, destination, ..] = self.passed;
+        let [share, destination, ..] = self.passed;
         let mut table = self.gates.table();
-        let health = table.health(destination, now);
+        table
+            .health(destination, now)
+            .close_for(observation.hold, now);
+        let health = table.health(share, now);
         health.learn(observation, now);
         let limit = health.limit(self.gates.limits.per_destination, false);
-        table.entry(destination).limit = Some(limit);
+        table.entry(share).limit = Some(limit);
     }
 }
 
@@ -214,11 +225,8 @@ impl Table {
         self.entries.entry(gate).or_default()
     }
 
-    fn health(&mut self, destination: Gate, now: Instant) -> &mut Health {
-        let health = self
-            .entry(destination)
-            .health
-            .get_or_insert(Health::new(now));
+    fn health(&mut self, gate: Gate, now: Instant) -> &mut Health {
+        let health = self.entry(gate).health.get_or_insert(Health::new(now));
         health.last_seen = now;
         health
     }

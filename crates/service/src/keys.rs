@@ -66,6 +66,12 @@ impl Keys {
 
     /// Opens the store, and creates it if it is new.
     pub async fn open(settings: &Settings) -> Result<Self, Error> {
+        if let Some(folder) = settings.storage.folder().filter(|folder| !folder.exists()) {
+            tracing::warn!(
+                "making a new store in {}; if the service has one already, name it with --data",
+                folder.display()
+            );
+        }
         Ok(Self {
             database: settings.storage.open().await?,
             storage: settings.storage.clone(),
@@ -134,6 +140,10 @@ impl Keys {
     pub async fn rotate_signing_key(&self, notice: Duration) -> Result<Rotation, Error> {
         if notice < signer::SHORTEST_NOTICE {
             let problem = "every node must publish a key before it is used. Give 2s or more";
+            return Err(Error::Usage(problem.into()));
+        }
+        if !self.database.read(encryption::has_begun).await? {
+            let problem = "there is no signing key to replace. `lasthop serve` makes the first";
             return Err(Error::Usage(problem.into()));
         }
         let vault = self.storage.vault()?;

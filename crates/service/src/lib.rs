@@ -36,6 +36,7 @@ mod signer;
 mod storage;
 mod store;
 mod tls;
+mod trace;
 mod upkeep;
 mod vault;
 

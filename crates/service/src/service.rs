@@ -30,6 +30,7 @@ pub struct Service {
     operations: Option<Listener>,
     ages: Ages,
     has_keys: bool,
+    location: Location,
     lock: Option<File>,
 }
 
@@ -86,6 +87,7 @@ impl Service {
         storage.generate_key_if_new(&database).await?;
         let vault = storage.vault()?;
         adopt_keys(&database, &vault).await?;
+        storage.location.empty_journal().await;
         if lock.is_some() {
             database.write(claim::revoke_all).await?;
         }
@@ -115,6 +117,7 @@ impl Service {
             operations,
             ages: settings.ages,
             has_keys,
+            location: storage.location.clone(),
             lock,
         })
     }
@@ -163,6 +166,7 @@ impl Service {
         if drained.await.is_err() {
             tracing::warn!("stopped with attempts unrecorded; they will be made again");
         }
+        self.location.empty_journal().await;
         drop(self.lock);
     }
 }

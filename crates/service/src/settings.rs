@@ -63,6 +63,11 @@ pub(crate) struct Ages {
 }
 
 impl Settings {
+    /// Checks the section's keys and types, and fetches no secret.
+    pub fn check_form(file: &SettingsFile) -> Result<(), lasthop_settings::SettingsError> {
+        file.section::<Section>("service").map(drop)
+    }
+
     /// Reads `[service]`.
     pub fn read(file: &SettingsFile, overrides: &Overrides) -> Result<Self, Error> {
         let section: Section = file.section("service")?;

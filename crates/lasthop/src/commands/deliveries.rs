@@ -46,7 +46,7 @@ enum Action {
         filter: Filter,
         /// How many to show, up to 1000
         #[arg(long, default_value = "50", value_name = "COUNT")]
-        limit: String,
+        limit: usize,
         /// Go on from an earlier list
         #[arg(long, value_name = "TOKEN")]
         page_token: Option<String>,
@@ -131,7 +131,8 @@ impl Action {
                 page_token,
             } => {
                 let mut query = filter.query();
-                query.push(("page_size", limit));
+                let limit = limit.to_string();
+                query.push(("page_size", &limit));
                 query.extend(page_token.as_deref().map(|token| ("page_token", token)));
                 client.deliveries(&query).await?
             }
@@ -184,11 +185,8 @@ impl Filter {
             ("since", &self.since),
             ("until", &self.until),
         ];
-        let given = all
-            .into_iter()
-            .filter_map(|(name, it)| Some((name, it.as_deref()?)));
-        given
-            .filter(|(_, value)| !value.trim().is_empty())
+        all.into_iter()
+            .filter_map(|(name, it)| Some((name, it.as_deref()?)))
             .collect()
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
+use clap::builder::NonEmptyStringValueParser;
 use lasthop_push::Sender;
 use lasthop_service::{Overrides, Service, Settings};
 use lasthop_settings::Secret;
@@ -29,18 +30,12 @@ pub(crate) struct Args {
 /// The flags that say where the service's data is.
 #[derive(clap::Args)]
 pub(super) struct Store {
-    /// The folder of the embedded database [default: lasthop-data]
-    #[arg(long, global = true, env = "LASTHOP_DATA", value_name = "DIR")]
+    /// The folder of the embedded database [default: lasthop-data] [env: LASTHOP_DATA]
+    #[arg(long, global = true, value_name = "DIR")]
     data: Option<PathBuf>,
 
-    /// Use this PostgreSQL database instead, which any number of nodes can share
-    #[arg(
-        long,
-        global = true,
-        env = "LASTHOP_DATABASE",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
+    /// Use this PostgreSQL database instead, which any number of nodes can share [env: LASTHOP_DATABASE]
+    #[arg(long, global = true, value_name = "URL", value_parser = NonEmptyStringValueParser::new())]
     database: Option<String>,
 
     /// The key that encrypts secrets at rest. PostgreSQL needs one [env: LASTHOP_ENCRYPTION_KEY]
@@ -82,20 +77,23 @@ impl Store {
     pub(super) fn overrides(&self) -> anyhow::Result<Overrides> {
         let from_file = self.encryption_key_file.as_deref().map(Secret::from_file);
         let from_file = from_file.transpose().context("--encryption-key-file")?;
-        let from_environment = std::env::var("LASTHOP_ENCRYPTION_KEY").ok();
         let mut overrides = Overrides::default();
         overrides.data.clone_from(&self.data);
-        overrides.database = secret(self.database.as_deref());
-        overrides.encryption_key = from_file.or(secret(from_environment.as_deref()));
+        overrides.database = self.database.as_deref().map(|url| Secret::new(url.trim()));
+        // Either flag beats both variables, so that `--data ./test` never reaches production.
+        if self.data.is_none() && self.database.is_none() {
+            overrides.data = variable("LASTHOP_DATA").map(PathBuf::from);
+            overrides.database = variable("LASTHOP_DATABASE").map(Secret::new);
+        }
+        overrides.encryption_key =
+            from_file.or(variable("LASTHOP_ENCRYPTION_KEY").map(Secret::new));
         Ok(overrides)
     }
 }
 
 /// An empty variable counts as unset.
-fn secret(text: Option<&str>) -> Option<Secret> {
-    text.map(str::trim)
-        .filter(|it| !it.is_empty())
-        .map(Secret::new)
+fn variable(name: &str) -> Option<String> {
+    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 fn first_steps(url: &str, store: &Store, global: &Global) -> String {

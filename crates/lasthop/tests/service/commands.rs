@@ -79,7 +79,7 @@ fn deliveries_are_listed_shown_and_replayed() {
             (&["replay", "--key", ADMIN_KEY], "say what to replay"),
             (
                 &["replay", "--task", "", "--key", ADMIN_KEY],
-                "say what to replay",
+                "An empty filter",
             ),
             (
                 &[

@@ -37,3 +37,4 @@ mod secrets;
 mod signing;
 mod support;
 mod upgrade;
+mod upkeep;

@@ -8,7 +8,7 @@ use std::process::Command;
 use crate::support::*;
 
 /// The page that has the blocks marked `sh quickstart`.
-const QUICK_START: &str = "docs/service.md";
+const QUICK_START: &str = "README.md";
 const OPERATIONS: &str = "docs/service-operations.md";
 const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 

@@ -67,6 +67,7 @@ CREATE TABLE events (
     key           BIGINT PRIMARY KEY,
     id            TEXT COLLATE "C" NOT NULL,
     last_delivery BIGINT NOT NULL,
+    trace_id      TEXT,
     body          BYTEA NOT NULL
 );
 

@@ -67,6 +67,7 @@ CREATE TABLE events (
     key           INTEGER PRIMARY KEY,
     id            TEXT NOT NULL,
     last_delivery INTEGER NOT NULL,
+    trace_id      TEXT,
     body          BLOB NOT NULL
 ) STRICT;
 

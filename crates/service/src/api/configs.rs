@@ -209,8 +209,16 @@ fn note_refusal(
 
 /// What is stored: the checked config, and the fields that are only kept for the agent.
 fn callback(config: &PushConfig, json: &[u8]) -> Result<Callback> {
-    let mut fields: Value = serde_json::from_slice(json).map_err(invalid)?;
-    let metadata = Some(fields["metadata"].take()).filter(|it| !it.is_null());
+    let fields: Value = serde_json::from_slice(json).map_err(invalid)?;
+    let places = [
+        "/metadata",
+        "/pushNotificationConfig/metadata",
+        "/push_notification_config/metadata",
+    ];
+    let metadata = places
+        .iter()
+        .find_map(|place| fields.pointer(place).filter(|it| !it.is_null()))
+        .cloned();
     let tenant = fields["tenant"].as_str().filter(|it| !it.is_empty());
     if json!([tenant, metadata]).to_string().len() > MAX_KEPT_BYTES {
         return Err(invalid(

@@ -107,6 +107,23 @@ pub(super) async fn replay_all(
     Query(search): Query<Search>,
 ) -> Result<(StatusCode, Json<Tally>)> {
     let page = Page::After(extract::page_token(&search.page_token)?.unwrap_or(Serial::MIN));
+    let narrowing = [
+        &search.task,
+        &search.owner,
+        &search.agent,
+        &search.config,
+        &search.destination,
+        &search.since,
+        &search.until,
+    ];
+    if narrowing
+        .iter()
+        .any(|value| value.is_some() && given(value).is_none())
+    {
+        return Err(bad_query(
+            "An empty filter would replay everything. Give it a value, or leave it out.",
+        ));
+    }
     let size = extract::page_size(search.page_size.or(Some(usize::MAX)));
     let Some(mut filter) = search.filter(&caller)? else {
         return Ok((StatusCode::ACCEPTED, Json::default()));

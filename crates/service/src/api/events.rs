@@ -17,6 +17,7 @@ use crate::ids::{DeliveryId, Name, hash};
 use crate::service::Node;
 use crate::store::intake::{Accepted, Idempotency, NewEvent};
 use crate::store::{State, ledger};
+use crate::trace::trace_id;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -65,7 +66,11 @@ pub(super) async fn submit(
     let announced = body.size_hint().upper().and_then(|it| it.try_into().ok());
     let _memory = node
         .arriving
-        .reserve(announced.unwrap_or(most).min(most))
+        .reserve(
+            agent,
+            caller.owner.as_ref(),
+            announced.unwrap_or(most).min(most),
+        )
         .await;
     let body = extract::body(body, most, "the max_event_size").await?;
     let event = Event::parse_within(body, most).map_err(invalid)?;
@@ -75,6 +80,7 @@ pub(super) async fn submit(
         hash: hash(&[Some(agent), caller.owner.as_ref(), Some(&key)].map(bytes_of)),
         fingerprint: hash(&[bytes_of(config_id.as_ref()), event.bytes()]),
     });
+    let traceparent = extract::header(&headers, "traceparent").unwrap_or_default();
     let new = NewEvent {
         id: Name::random("evt"),
         task: caller.task(task_id.map_err(invalid)?)?,
@@ -82,6 +88,7 @@ pub(super) async fn submit(
         config_id,
         body: event.bytes().clone(),
         ends_task: event.is_final(),
+        trace_id: traceparent.and_then(trace_id).map(str::to_owned),
         idempotency,
     };
     let id = new.id.clone();

@@ -77,6 +77,10 @@ impl Connection for Sqlite {
     }
 }
 
+pub(super) fn empty_journal(folder: &Path) -> Result<()> {
+    Sqlite::new(folder, Access::Write).script("PRAGMA wal_checkpoint(TRUNCATE)")
+}
+
 fn rows(statement: &mut Statement<'_>, params: &[Param<'_>]) -> Result<Vec<Row>> {
     let columns = statement.column_count();
     let rows = statement.query_and_then(params_from_iter(params), |row| {
@@ -122,6 +126,7 @@ const WRITER: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
+    PRAGMA secure_delete = ON;
     PRAGMA cache_size = -24000;
     PRAGMA temp_store = MEMORY;
     PRAGMA wal_autocheckpoint = 4000;

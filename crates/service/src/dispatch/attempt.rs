@@ -87,10 +87,14 @@ impl Courier {
         let Node {
             database, sender, ..
         } = &*self.node;
+        let stored = &claim.callback;
         let (body, _memory) = match claim.body {
             Body::Here(ref bytes) => (Some(bytes.clone()), None),
             Body::Stored { length } => {
-                let memory = self.departing.reserve(length.try_into()?).await;
+                let memory = self
+                    .departing
+                    .reserve(&stored.task.agent, Some(&stored.owner), length.try_into()?)
+                    .await;
                 let lease = claim.lease.clone();
                 let body = database.read(move |tx| claim::stored_body(tx, &lease));
                 (body.await?.map(Into::into), memory)
@@ -99,7 +103,6 @@ impl Courier {
         let Some(body) = body else { return Ok(None) };
         let event = Event::parse_within(body, usize::MAX)?;
 
-        let stored = &claim.callback;
         let callback = stored.open(&self.node.vault)?;
         let mut config = PushConfig::new(&callback.url)?.with_id(stored.id.as_str())?;
         if let Some(token) = &callback.token {
@@ -132,7 +135,8 @@ impl Courier {
         }
         let started = Instant::now();
         let receipt = sender.send(push).await;
-        let receipt = receipt.unwrap_or_else(Undelivered::into_receipt);
+        let mut receipt = receipt.unwrap_or_else(Undelivered::into_receipt);
+        receipt.trace_id.clone_from(&claim.trace_id);
         Ok(Some((receipt, started.elapsed())))
     }
 }
@@ -182,6 +186,7 @@ fn log(delivery: DeliveryId, receipt: &Receipt) {
         task = receipt.task_id,
         url = last_hop.map(|hop| &hop.url),
         status = receipt.status(),
+        trace_id = receipt.trace_id,
         "attempt"
     );
 }

@@ -1,4 +1,4 @@
-//! What a node has learnt about one destination, and the breaker that follows from it.
+//! What a node has learnt about one owner's attempts at one destination, and the breaker that follows from it.
 
 use std::time::{Duration, Instant};
 
@@ -51,7 +51,7 @@ impl Health {
         };
         let (since, in_a_row) = self.outage.unwrap_or((now, 0));
         self.outage = (!seen.answered).then_some((since, in_a_row.saturating_add(1)));
-        self.close_for(seen.hold, now);
+
         if self.breaker_is_open() {
             // A recovery is noticed within a quarter of the outage's length.
             self.close_for((now.duration_since(since) / 4).min(LONGEST_PAUSE), now);

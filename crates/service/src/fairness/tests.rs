@@ -38,7 +38,7 @@ fn fill(gates: &Gates, owner: &str, destination: &str, now: Instant) -> Vec<Slot
 #[test]
 fn a_destination_earns_its_limit_by_answering() {
     let (gates, now) = (gates(), Instant::now());
-    assert_eq!(fill(&gates, "a", "x", now).len(), 7);
+    assert_eq!(fill(&gates, "a", "x", now).len(), 8);
     admit(&gates, "a", "x", now).unwrap().finish(PROMPT, now);
     assert_eq!(fill(&gates, "a", "x", now).len(), 56);
 }
@@ -46,7 +46,7 @@ fn a_destination_earns_its_limit_by_answering() {
 #[test]
 fn owners_who_share_a_destination_queue_apart_and_each_get_a_slot() {
     let (gates, now) = (gates(), Instant::now());
-    admit(&gates, "a", "x", now).unwrap().finish(PROMPT, now);
+    admit(&gates, "0", "x", now).unwrap().finish(PROMPT, now);
     let taken = Vec::from_iter((0..20).map(|owner| fill(&gates, &owner.to_string(), "x", now)));
     assert_eq!(Vec::from_iter(taken.iter().map(Vec::len))[..3], [56, 1, 1]);
     assert_eq!(taken.iter().flatten().count(), 64);
@@ -105,7 +105,8 @@ fn an_open_breaker_lets_one_probe_through_and_an_answer_closes_it() {
     let later = paused + SECOND;
     assert_eq!(gates.opened(9, later), [(gate, 1)]);
     let probe = admit(&gates, "a", "x", later).unwrap();
-    assert!(admit(&gates, "b", "x", later).is_err());
+    assert!(admit(&gates, "a", "x", later).is_err());
+    assert!(admit(&gates, "b", "x", later).is_ok());
     probe.finish(PROMPT, later);
     assert_eq!(gates.opened(9, later), [(gate, 64)]);
     assert_eq!(gates.open_breakers(), 0);

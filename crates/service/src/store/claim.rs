@@ -27,6 +27,7 @@ pub(crate) struct Claim {
     pub(crate) lease: Lease,
     pub(crate) slot: Slot,
     pub(crate) event_id: Name,
+    pub(crate) trace_id: Option<String>,
     pub(crate) body: Body,
     pub(crate) callback: SealedCallback,
     pub(crate) at: Millis,
@@ -174,7 +175,8 @@ fn load(
     let admitted = admitted.filter_map(|(key, slot)| Some((lanes.peek(key)?, slot)));
     let admitted: Vec<_> = admitted.collect();
     let heads = tx.query_each::<Head>(
-        "SELECT d.key, e.id, CASE WHEN length(e.body) <= CAST($3 AS BIGINT) THEN e.body END, \
+        "SELECT d.key, e.id, e.trace_id, \
+         CASE WHEN length(e.body) <= CAST($3 AS BIGINT) THEN e.body END, \
          length(e.body), c.sealed_by, c.sealed FROM deliveries d \
          JOIN events e ON e.key = d.event JOIN configs c ON c.key = d.config \
          WHERE d.config = $1 AND d.position = $2",
@@ -193,6 +195,7 @@ fn load(
             },
             slot,
             event_id: head.event_id,
+            trace_id: head.trace_id,
             body: head.body,
             callback: SealedCallback {
                 task: lane.task.clone(),
@@ -210,6 +213,7 @@ fn load(
 struct Head {
     delivery: Serial,
     event_id: Name,
+    trace_id: Option<String>,
     body: Body,
     sealed: Sealed,
 }
@@ -219,6 +223,7 @@ impl FromRow for Head {
         Ok(Self {
             delivery: row.take()?,
             event_id: row.take()?,
+            trace_id: row.take()?,
             body: match (row.take::<Option<Vec<u8>>>()?, row.take()?) {
                 (Some(bytes), _) => Body::Here(bytes.into()),
                 (None, length) => Body::Stored { length },

@@ -20,6 +20,7 @@ pub(crate) struct NewEvent {
     pub(crate) config_id: Option<Name>,
     pub(crate) body: Bytes,
     pub(crate) ends_task: bool,
+    pub(crate) trace_id: Option<String>,
     pub(crate) idempotency: Option<Idempotency>,
 }
 
@@ -205,10 +206,16 @@ fn backlogs(
 fn insert(tx: &mut Tx<'_>, lanes: &Lanes, fresh: &[Fresh<'_>]) -> Result<()> {
     let now = tx.now();
     tx.execute_each(
-        "INSERT INTO events VALUES ($1, $2, $3, $4)",
+        "INSERT INTO events VALUES ($1, $2, $3, $4, $5)",
         fresh.iter().filter_map(|it| {
             let last = it.answer.deliveries.last()?.id.0;
-            Some(params![it.key, &it.event.id, last, &it.event.body[..]])
+            Some(params![
+                it.key,
+                &it.event.id,
+                last,
+                it.event.trace_id.as_deref(),
+                &it.event.body[..]
+            ])
         }),
     )?;
     let deliveries = fresh.iter().flat_map(|it| {

@@ -34,6 +34,8 @@ pub(crate) fn replay(tx: &mut Tx<'_>, keys: &[Serial]) -> Result<Vec<Replayed>> 
             None => Replayed::ConfigDeleted,
             Some(lane) if lane.progress.stopped => Replayed::ConfigStopped,
             Some(lane) if state == State::Pending => {
+                // An attempt that was asked for must not use up the schedule.
+                lane.progress.failures = 0;
                 lane.hurry(now);
                 Replayed::Queued
             }

@@ -27,10 +27,15 @@ pub(crate) fn list(tx: &mut Tx<'_>) -> Result<Vec<StoredKey>> {
     tx.query(sql, params![])
 }
 
-/// Adds a key that is published now and signs from `active_from`.
+/// Adds a key that is published now and signs from `active_from`. A key that was to take over
+/// later is dropped: after a leak it would undo this rotation.
 pub(crate) fn add(tx: &mut Tx<'_>, vault: &Vault, pkcs8: &[u8], active_from: Millis) -> Result<()> {
     let key = Serial::next(tx.now());
     let sealed = vault.seal(&encryption::current(tx)?, &row_name(key), pkcs8)?;
+    tx.execute(
+        "DELETE FROM signing_keys WHERE active_from >= $1",
+        params![active_from],
+    )?;
     tx.execute(
         "INSERT INTO signing_keys VALUES ($1, $2, $3, $4)",
         params![key, active_from, &sealed.key_id, &sealed.bytes[..]],

@@ -57,10 +57,7 @@ pub(crate) fn erase(
     task: &Task,
     acting_for: Option<&Name>,
 ) -> Result<Result<InFlight, Refusal>> {
-    let is_visible = |owners: &BTreeSet<Name>| acting_for.is_none_or(|it| owners.contains(it));
-    let Some(owners) = lock(tx, task)?.filter(is_visible) else {
-        return Ok(Err(Refusal::NoSuchTask));
-    };
+    let owners = lock(tx, task)?.filter(|owners| acting_for.is_none_or(|it| owners.contains(it)));
     let mut lanes = Lanes::lock(tx, [task])?;
     let theirs = lanes.all();
     let theirs = theirs.filter(|lane| acting_for.is_none_or(|it| *it == lane.owner));
@@ -71,8 +68,11 @@ pub(crate) fn erase(
         params![&task.id, &task.agent, acting_for],
     )?;
     super::retention::drop_remains(tx, &deliveries)?;
-    if acting_for.is_none() || owners.len() == 1 {
-        forget(tx, &[task])?;
+    match owners {
+        // Someone who is no longer an owner may still have deliveries to erase.
+        None if deliveries.is_empty() => return Ok(Err(Refusal::NoSuchTask)),
+        Some(owners) if acting_for.is_none() || owners.len() == 1 => forget(tx, &[task])?,
+        _ => {}
     }
     lanes.save(tx)?;
     Ok(Ok(in_flight))
