@@ -13,7 +13,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -108,11 +107,10 @@ func (a *Adapter) Send(event a2a.Event) error {
 	return nil
 }
 
-// Deliveries says what became of a task's pushes, oldest first.
+// Deliveries says what became of a task's pushes, oldest first. It first waits for the
+// task's queued events.
 func (a *Adapter) Deliveries(ctx context.Context, task a2a.TaskID) ([]Delivery, error) {
-	if !a.outbox.catchUp(ctx, task) {
-		return nil, errors.New("lasthop: events of this task are still waiting for the service")
-	}
+	a.outbox.catchUp(ctx, task)
 	var deliveries []Delivery
 	for query := (url.Values{"task": {string(task)}}); ; {
 		var page struct {

@@ -16,7 +16,6 @@ import (
 const (
 	maxUnstatedOwners = 100_000
 	eventOverhead     = 1024
-	catchUpTimeout    = 5 * time.Second
 )
 
 // Loss is an event that the service did not confirm, and that will not be tried again.
@@ -105,23 +104,20 @@ func (o *outbox) enqueue(task a2a.TaskID, body []byte) {
 	}
 }
 
-// catchUp waits a moment for the task's events so far. It is false if some are still queued.
-func (o *outbox) catchUp(ctx context.Context, task a2a.TaskID) bool {
+// catchUp waits until the task's events so far are with the service or lost, or ctx ends.
+func (o *outbox) catchUp(ctx context.Context, task a2a.TaskID) {
 	o.mu.Lock()
 	lane := o.lanes[task]
 	if len(lane) == 0 {
 		o.mu.Unlock()
-		return true
+		return
 	}
 	last := lane[len(lane)-1]
 	o.mu.Unlock()
 	select {
 	case <-last.settled:
-		return true
 	case <-ctx.Done():
-	case <-time.After(catchUpTimeout):
 	}
-	return false
 }
 
 func (o *outbox) close() {

@@ -6,10 +6,13 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 )
+
+const catchUpTimeout = 5 * time.Second
 
 // store is the SDK's push.ConfigStore, kept by the service.
 type store struct{ *Adapter }
@@ -73,7 +76,9 @@ func (s store) save(ctx context.Context, task a2a.TaskID, config a2a.PushConfig)
 		return nil, err
 	}
 	// A new callback should not get events from before it.
-	s.outbox.catchUp(ctx, task)
+	briefly, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	s.outbox.catchUp(briefly, task)
 	if err := s.outbox.stateOwner(ctx, task); err != nil {
 		return nil, err
 	}

@@ -68,25 +68,13 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return reply, nil
 }
 
-// verdict reads the last Proxy-Status line, which is the proxy's own.
+// verdict can trust Proxy-Status, since the proxy removes a receiver's.
 func verdict(reply *http.Response) error {
-	lines := reply.Header.Values("Proxy-Status")
-	if len(lines) == 0 {
+	fields := failureStatus.FindStringSubmatch(reply.Header.Get("Proxy-Status"))
+	if fields == nil {
 		return nil
 	}
-	own := lines[len(lines)-1]
-	errorType := errorParameter.FindStringSubmatch(own)
-	if errorType == nil {
-		return nil
-	}
-	refusal := &Error{Status: reply.StatusCode, Type: errorType[1]}
-	if decision := decisionParameter.FindStringSubmatch(own); decision != nil {
-		refusal.Decision = decision[1]
-	}
-	return refusal
+	return &Error{Status: reply.StatusCode, Type: fields[1], Decision: fields[2]}
 }
 
-var (
-	errorParameter    = regexp.MustCompile(`^lasthop; *error=(\w+)`)
-	decisionParameter = regexp.MustCompile(`; *decision="(\w+)"`)
-)
+var failureStatus = regexp.MustCompile(`^lasthop; error=(\w+).*; decision="(\w+)"`)

@@ -74,11 +74,12 @@ export class Lasthop {
     this.sender = new Sender(this.#outbox, ownerOf, legacyCompat);
   }
 
-  /** What became of the task's pushes, oldest first. Rejects with a `ServiceError`. */
+  /**
+   * What became of the task's pushes, oldest first. It first waits for the task's queued
+   * events. Rejects with a `ServiceError`.
+   */
   async deliveries(taskId: string): Promise<Delivery[]> {
-    if (!(await this.#outbox.catchUp(taskId))) {
-      throw new ServiceError("events of this task are still waiting for the service");
-    }
+    await this.#outbox.catchUp(taskId);
     const request = { path: ["deliveries"], query: { task: taskId } };
     return (await this.#service.list<Delivery>("deliveries", request)).reverse();
   }

@@ -9,7 +9,6 @@ import { ignore, type Request, type Service, ServiceError, type StoredConfig } f
 
 const MAX_UNSTATED_OWNERS = 100_000;
 const EVENT_OVERHEAD = 1024;
-const CATCH_UP_TIMEOUT_MS = 5_000;
 
 /** An event that the service did not confirm, and that will not be tried again. */
 export interface Loss {
@@ -87,10 +86,9 @@ export class Outbox {
     this.#lanes.set(event.taskId, settled);
   }
 
-  /** Waits a moment for the task's events so far. False if some are still queued. */
-  async catchUp(taskId: string): Promise<boolean> {
-    const settled = this.#lanes.get(taskId)?.then(() => true);
-    return !settled || Promise.race([settled, sleep(CATCH_UP_TIMEOUT_MS, false, { ref: false })]);
+  /** Waits until the task's events so far are with the service, or lost. */
+  async catchUp(taskId: string): Promise<void> {
+    await this.#lanes.get(taskId);
   }
 
   async close(): Promise<void> {

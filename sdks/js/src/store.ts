@@ -1,5 +1,7 @@
 /** The SDK's config store, kept by the service. */
 
+import { setTimeout as sleep } from "node:timers/promises";
+
 import { TaskPushNotificationConfig } from "@a2a-js/sdk";
 import { A2A_LEGACY_PROTOCOL_VERSION } from "@a2a-js/sdk/compat/v0_3";
 import {
@@ -12,6 +14,8 @@ import type { PushNotificationStore, ServerCallContext } from "@a2a-js/sdk/serve
 
 import type { Outbox } from "./outbox.js";
 import { configsOf, ignore, type Service, ServiceError, type StoredConfig } from "./service.js";
+
+const CATCH_UP_TIMEOUT_MS = 5_000;
 
 export class ConfigStore implements PushNotificationStore {
   constructor(
@@ -27,7 +31,8 @@ export class ConfigStore implements PushNotificationStore {
     const body = JSON.stringify({ ...fields, metadata: { wireVersion } });
     const stored = await this.#as(context, async (owner) => {
       // A new callback should not get events from before it.
-      await this.outbox.catchUp(taskId);
+      const timeout = sleep(CATCH_UP_TIMEOUT_MS, undefined, { ref: false });
+      await Promise.race([this.outbox.catchUp(taskId), timeout]);
       await this.outbox.stateOwner(taskId);
       return this.service.request<StoredConfig>("POST", { path: configsOf(taskId), owner, body });
     });

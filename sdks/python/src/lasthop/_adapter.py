@@ -11,7 +11,7 @@ from a2a.server.tasks import PushNotificationConfigStore, PushNotificationSender
 from ._executor import WatchedExecutor
 from ._outbox import Loss, Outbox
 from ._sender import Sender
-from ._service import Service, ServiceError
+from ._service import Service
 from ._store import ConfigStore
 
 
@@ -80,9 +80,11 @@ class Lasthop:
         return WatchedExecutor(executor, self._note_owner, self._sender)
 
     async def deliveries(self, task_id: str) -> list[Delivery]:
-        """What became of the task's pushes, oldest first. Raises `ServiceError`."""
-        if not await self._outbox.catch_up(task_id):
-            raise ServiceError("events of this task are still waiting for the service")
+        """What became of the task's pushes, oldest first. Raises `ServiceError`.
+
+        It first waits for the task's queued events.
+        """
+        await self._outbox.catch_up(task_id, timeout=None)
         pages = self._service.pages("deliveries", task=task_id)
         return [it async for page in pages for it in page["deliveries"]][::-1]
 

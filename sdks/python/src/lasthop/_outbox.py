@@ -8,6 +8,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ._service import Service, ServiceError
@@ -98,14 +99,11 @@ class Outbox:
         """Reports an event that cannot be written as JSON."""
         self._lose(_Event(task_id, b"", deadline=0), cause)
 
-    async def catch_up(self, task_id: str) -> bool:
-        """Waits a moment for the task's events so far. False if some are still queued."""
+    async def catch_up(self, task_id: str, timeout: float | None) -> None:
+        """Waits until the task's events so far are with the service, or lost."""
         if lane := self._lanes.get(task_id):
-            try:
-                await asyncio.wait_for(lane[-1].settled.wait(), CATCH_UP_TIMEOUT)
-            except TimeoutError:
-                return False
-        return True
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(lane[-1].settled.wait(), timeout)
 
     async def aclose(self) -> None:
         self._closed = True

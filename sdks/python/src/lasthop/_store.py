@@ -16,7 +16,7 @@ from a2a.utils.errors import (
 )
 from google.protobuf.json_format import MessageToDict, ParseDict
 
-from ._outbox import Outbox, logger
+from ._outbox import CATCH_UP_TIMEOUT, Outbox, logger
 from ._service import Service, ServiceError
 
 CONFIGS = "pushNotificationConfigs"
@@ -44,7 +44,7 @@ class ConfigStore(PushNotificationConfigStore):
         config = {"id": task_id, **MessageToDict(notification_config)}
         body = json.dumps({**config, "taskId": task_id}).encode()
         # A new callback should not get events from before it.
-        await self._outbox.catch_up(task_id)
+        await self._outbox.catch_up(task_id, CATCH_UP_TIMEOUT)
         with _protocol_errors():
             await self._outbox.state_owner(task_id)
             stored = await self._service.request(
