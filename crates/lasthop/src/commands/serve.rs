@@ -11,6 +11,7 @@ use lasthop_push::Sender;
 use lasthop_service::{Overrides, Service, Settings};
 use lasthop_settings::Secret;
 
+use crate::global::queued_log;
 use crate::{Global, process};
 
 #[derive(clap::Args)]
@@ -68,7 +69,9 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         let (url, operations) = (service.url(), service.operations_url());
         tracing::info!(url, operations, store, "listening");
         hint.inspect(|hint| eprintln!("{hint}"));
+        let log = queued_log();
         service.run(stop).await;
+        log.finish();
         Ok(ExitCode::SUCCESS)
     })
 }

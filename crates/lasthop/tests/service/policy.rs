@@ -123,7 +123,7 @@ fn the_owner_hears_one_sentence_and_the_operator_the_reason() {
             ["dial", "private_address"]
         );
         assert!(details["explanation"].to_string().contains("10.0.0.5"));
-        assert!(node.log().contains("private_address"));
+        eventually("the log line", || node.log().contains("private_address"));
 
         zeta.ends(&zeta.send("t", 1), "delivered");
         assert!(!world.net.touched(private.ip()).unwrap());

@@ -60,6 +60,8 @@ on_both_engines! {
         others.extend(own.iter().map(|it| it.replace("/SECRET-PATH?k=SECRET-QUERY", "")));
         let paths = [configs, "/v1/deliveries", "/metrics", "/.well-known/jwks.json"];
         others.extend(paths.map(|path| node.admin().get(path).text));
+        let attempts = world.sql("SELECT count(*) FROM attempts");
+        eventually("each attempt logged", || node.log().matches(" attempt ").count().to_string() == attempts);
         others.extend([node.log(), world.run(&["keys", "list", "--json"])]);
         if let Some(postgres) = &world.postgres {
             postgres.sql("CHECKPOINT");
