@@ -25,7 +25,7 @@ pub(crate) enum Command {
     Proxy(proxy::Args),
     /// Run the delivery service: keep callbacks, queue events, retry in order
     Serve(serve::Args),
-    /// Create, list and revoke the service's API keys
+    /// Manage the service's API keys, and rotate its signing key
     Keys(keys::Args),
     /// List, show and replay the service's deliveries
     Deliveries(deliveries::Args),

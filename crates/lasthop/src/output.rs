@@ -114,3 +114,20 @@ pub(crate) fn grant_advice(grant: &str) -> String {
 pub(crate) fn row(label: &str, value: impl Display) -> String {
     format!("{label:<10}{value}")
 }
+
+/// Writes what could steer a terminal or reorder a line as `\uXXXX`, which keeps JSON valid.
+pub(crate) fn escape_controls(line: &str) -> String {
+    let mut escaped = String::with_capacity(line.len());
+    for c in line.chars() {
+        let layout = matches!(
+            c,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+        );
+        if c.is_control() || layout {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}

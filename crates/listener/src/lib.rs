@@ -173,6 +173,24 @@ impl Accepted {
     }
 }
 
+/// Raises the soft limit on open files, which is usually 1,024, to the hard one.
+pub fn raise_descriptor_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        if let Err(error) = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: maximum,
+                maximum,
+            },
+        ) {
+            tracing::warn!(%error, "cannot raise the limit on open files");
+        }
+    }
+}
+
 /// The address could not be bound.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}: {cause}. Stop what uses it, or choose another address")]

@@ -67,7 +67,7 @@ impl Proxy {
     pub fn start(file: &SettingsFile, options: Options, log: Log) -> Result<Self, StartError> {
         let settings = read_settings(file, &options)?;
         let egress = Egress::from_settings(file, &options.allow, ProxyVariables::Ignore)?;
-        raise_descriptor_limit();
+        lasthop_listener::raise_descriptor_limit();
         let listener = Listener::bind(options.listen, settings.tls.clone())?;
         let operations = options.operations_listen.or(settings.operations_listen);
         let operations = operations
@@ -175,24 +175,6 @@ fn rules(egress: &Egress, settings: Settings, options: &Options) -> Arc<Rules> {
         settings,
         admits_anonymous,
     })
-}
-
-/// A tunnel takes two descriptors, and the usual soft limit is 1,024.
-fn raise_descriptor_limit() {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-        let maximum = getrlimit(Resource::Nofile).maximum;
-        if let Err(error) = setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: maximum,
-                maximum,
-            },
-        ) {
-            tracing::debug!(%error, "cannot raise the limit on open files");
-        }
-    }
 }
 
 const CLOSING_TIME: Duration = Duration::from_secs(2);

@@ -80,8 +80,7 @@ impl Service {
         if sender.issuer().is_some() {
             tracing::warn!("`key` under [signing] is not used: the service keeps its own keys");
         }
-        #[cfg(unix)]
-        allow_all_open_files();
+        lasthop_listener::raise_descriptor_limit();
 
         let database = storage.open().await?;
         storage.generate_key_if_new(&database).await?;
@@ -200,17 +199,6 @@ async fn adopt_keys(database: &Database, vault: &Vault) -> Result<(), Error> {
         );
     }
     Ok(())
-}
-
-/// The usual soft limit is below `attempts_per_node`, and silent receivers would use it up.
-#[cfg(unix)]
-fn allow_all_open_files() {
-    use rustix::process::{Resource, getrlimit, setrlimit};
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.maximum;
-    if let Err(error) = setrlimit(Resource::Nofile, limit) {
-        tracing::warn!(%error, "cannot raise the limit on open files");
-    }
 }
 
 fn endpoints(location: &Location) -> Vec<Endpoint> {

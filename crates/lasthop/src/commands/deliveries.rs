@@ -232,14 +232,14 @@ impl Delivery {
         let reason = self.reason.map(|it| format!(" ({it})")).unwrap_or_default();
         let mut lines = vec![
             format!("{} is {}{reason}\n", self.id, self.state),
-            row("task", printable(&self.task_id)),
-            row("agent", printable(&self.agent)),
-            row("owner", printable(&self.owner)),
+            row("task", output::escape_controls(&self.task_id)),
+            row("agent", output::escape_controls(&self.agent)),
+            row("owner", output::escape_controls(&self.owner)),
             row(
                 "config",
                 format!(
                     "{}, registered by {}",
-                    printable(&self.config_id),
+                    output::escape_controls(&self.config_id),
                     self.registered_by
                 ),
             ),
@@ -272,7 +272,7 @@ pub(super) fn table<const N: usize>(
     table
         .load_style(comfy_table::presets::NOTHING)
         .set_header(header);
-    table.add_rows(rows.map(|row| row.map(|cell| printable(&cell))));
+    table.add_rows(rows.map(|row| row.map(|cell| output::escape_controls(&cell))));
     table
         .column_iter_mut()
         .for_each(|column| _ = column.set_padding((0, 2)));
@@ -281,9 +281,4 @@ pub(super) fn table<const N: usize>(
 
 pub(super) fn to_the_second(time: Timestamp) -> String {
     format!("{time:.0}")
-}
-
-/// Names come from users, and may hold characters that would reorder or hide a terminal's text.
-fn printable(text: &str) -> String {
-    text.escape_debug().to_string()
 }

@@ -1,6 +1,5 @@
 //! Prints each request's verdict, for a person or as a line of JSON.
 
-use std::fmt::Write as _;
 use std::io::{self, Write as _};
 
 use http::StatusCode;
@@ -8,6 +7,8 @@ use jiff::Timestamp;
 use lasthop_verify::{Push, Refusal, Verdict};
 use serde::Serialize;
 use serde_json::value::RawValue;
+
+use crate::output::escape_controls;
 
 /// How much of an event a person is shown.
 const SHOWN_CHARS: usize = 2000;
@@ -155,21 +156,4 @@ fn event_on_one_line(push: &Push) -> Option<Box<RawValue>> {
         .split(['\n', '\r', '\t'])
         .map(|line| line.trim_matches(' '));
     RawValue::from_string(lines.collect()).ok()
-}
-
-/// Writes what could steer a terminal or reorder a line as `\uXXXX`, which keeps JSON valid.
-fn escape_controls(line: &str) -> String {
-    let mut escaped = String::with_capacity(line.len());
-    for c in line.chars() {
-        let layout = matches!(
-            c,
-            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
-        );
-        if c.is_control() || layout {
-            let _ = write!(escaped, "\\u{:04x}", u32::from(c));
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
 }
