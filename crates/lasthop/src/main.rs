@@ -7,8 +7,8 @@ mod process;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::global::Global;
@@ -24,13 +24,29 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, global } =
-        Cli::try_parse().unwrap_or_else(|error| without_stray_word(error).exit());
+    let Cli { command, global } = parse().unwrap_or_else(|error| without_stray_word(error).exit());
     global.start_logging();
     command.run(&global).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(BAD_USAGE)
     })
+}
+
+fn parse() -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&without_empty_variables(Cli::command()).try_get_matches()?)
+}
+
+/// An empty variable counts as unset. Clap would take it for a value.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |name| std::env::var(name).is_ok_and(|text| text.trim().is_empty());
+    command
+        .mut_args(
+            |flag| match flag.get_env().map(ToOwned::to_owned).is_some_and(is_empty) {
+                true => flag.env(None),
+                false => flag,
+            },
+        )
+        .mut_subcommands(without_empty_variables)
 }
 
 /// A stray word is often a secret: half of `--auth Bearer X`, or a URL with `send` left out.

@@ -11,4 +11,4 @@ mod values;
 pub use error::SettingsError;
 pub use file::{SettingsFile, Step};
 pub use secret::{Secret, SecretError, SecretSource};
-pub use values::{ByteSize, NonEmpty, Period, any_case};
+pub use values::{ByteSize, ListenAddress, NonEmpty, Period, any_case};

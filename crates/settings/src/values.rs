@@ -2,7 +2,9 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::net::SocketAddr;
 use std::ops::Deref;
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, SeqAccess, Visitor};
@@ -73,6 +75,28 @@ fn bytes_in(text: &str) -> Option<usize> {
         _ => return None,
     };
     number.trim().parse::<usize>().ok()?.checked_mul(unit)
+}
+
+/// Where a server listens, such as `"127.0.0.1:4700"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub struct ListenAddress(pub SocketAddr);
+
+impl FromStr for ListenAddress {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let forms = "expected an IP address and a port, such as 127.0.0.1:4700 or [::]:4700";
+        text.trim().parse().map(Self).map_err(|_| forms)
+    }
+}
+
+impl TryFrom<toml::Value> for ListenAddress {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        value.as_str().unwrap_or_default().parse()
+    }
 }
 
 /// A list with at least one entry. A lone string or number counts as a list of one.

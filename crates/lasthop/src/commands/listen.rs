@@ -3,7 +3,6 @@
 mod expectations;
 mod report;
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -14,7 +13,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use lasthop_listener::{Listener, ServerTls, TlsSettings};
-use lasthop_settings::SettingsFile;
+use lasthop_settings::{ListenAddress, SettingsFile};
 use lasthop_verify::{Forward, VerifyLayer};
 
 use self::expectations::Expectations;
@@ -25,7 +24,7 @@ use crate::{Global, process};
 pub(crate) struct Args {
     /// The address to listen on. With port 0, the log names the port
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:4800")]
-    listen: SocketAddr,
+    listen: ListenAddress,
 
     /// Serve https with this PEM certificate chain
     #[arg(long, value_name = "FILE", requires = "tls_key")]
@@ -83,7 +82,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
 
     process::runtime()?.block_on(async {
         let stop = process::stop_requested()?;
-        let listener = Listener::bind(args.listen, tls)?;
+        let listener = Listener::bind(args.listen.0, tls)?;
         tracing::info!(checks = checks.join(","), "listening on {}", listener.url());
         if checks.is_empty() {
             tracing::warn!("accepting pushes from anyone; add --token, --auth or --jwks");

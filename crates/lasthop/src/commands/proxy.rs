@@ -1,7 +1,6 @@
 //! `lasthop proxy`, and the credentials that its clients show.
 
 use std::env;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -9,7 +8,7 @@ use anyhow::Context;
 use clap::builder::NonEmptyStringValueParser;
 use lasthop_egress::ProxyCredential;
 use lasthop_proxy::{Options, Proxy, Settings};
-use lasthop_settings::Secret;
+use lasthop_settings::{ListenAddress, Secret};
 use serde_json::json;
 
 use crate::global::queued_log;
@@ -22,11 +21,11 @@ use crate::{Global, output, process};
 pub(crate) struct Args {
     /// The address to listen on. With port 0, the log names the port
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:4750")]
-    listen: SocketAddr,
+    listen: ListenAddress,
 
     /// Serve /metrics, /healthz and /readyz here
     #[arg(long, value_name = "IP:PORT")]
-    operations_listen: Option<SocketAddr>,
+    operations_listen: Option<ListenAddress>,
 
     /// Serve callers who give no credentials. They get only the grants that are for everyone
     #[arg(long)]
@@ -62,8 +61,8 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         print_credential(&args, global)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let mut options = Options::new(args.listen);
-    options.operations_listen = args.operations_listen;
+    let mut options = Options::new(args.listen.0);
+    options.operations_listen = args.operations_listen.map(|address| address.0);
     options.anonymous = args.anonymous;
     options.allow = global.allow.clone();
 

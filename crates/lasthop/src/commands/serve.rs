@@ -1,7 +1,6 @@
 //! `lasthop serve`: the delivery service.
 
 use std::io::{self, IsTerminal};
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -9,7 +8,7 @@ use anyhow::Context;
 use clap::builder::NonEmptyStringValueParser;
 use lasthop_push::Sender;
 use lasthop_service::{Overrides, Service, Settings};
-use lasthop_settings::Secret;
+use lasthop_settings::{ListenAddress, Secret};
 
 use crate::global::queued_log;
 use crate::{Global, process};
@@ -18,11 +17,11 @@ use crate::{Global, process};
 pub(crate) struct Args {
     /// The API's address [default: 127.0.0.1:4700]
     #[arg(long, value_name = "IP:PORT")]
-    listen: Option<SocketAddr>,
+    listen: Option<ListenAddress>,
 
     /// Also serve /metrics, /healthz and /readyz here, with no key
     #[arg(long, value_name = "IP:PORT")]
-    operations_listen: Option<SocketAddr>,
+    operations_listen: Option<ListenAddress>,
 
     #[command(flatten)]
     store: Store,
@@ -46,8 +45,8 @@ pub(super) struct Store {
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let mut overrides = args.store.overrides()?;
-    overrides.listen = args.listen;
-    overrides.operations_listen = args.operations_listen;
+    overrides.listen = args.listen.map(|address| address.0);
+    overrides.operations_listen = args.operations_listen.map(|address| address.0);
     let file = global.settings()?;
     let settings = Settings::read(&file, &overrides)?;
     let store = settings.store();

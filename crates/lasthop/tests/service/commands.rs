@@ -97,3 +97,45 @@ fn deliveries_are_listed_shown_and_replayed() {
         }
     });
 }
+
+#[test]
+fn an_empty_variable_counts_as_unset() {
+    World::on_sqlite(|world| {
+        for blank in ["", " "] {
+            let names = ["CONFIG", "LOG", "DATA", "DATABASE", "ENCRYPTION_KEY"];
+            let mut create = world.lasthop(&["keys", "create", "--role", "admin", "--name", "a"]);
+            succeed(create.envs(names.map(|name| (format!("LASTHOP_{name}"), blank))));
+        }
+        assert_eq!(world.sql("SELECT count(*) FROM api_keys"), "2");
+        assert!(
+            world
+                .refuse(&["check", "--config", ""])
+                .contains("--config")
+        );
+    });
+}
+
+#[test]
+fn a_wrong_address_to_listen_on_gets_an_example() {
+    World::on_sqlite(|world| {
+        let example = "such as 127.0.0.1:4700";
+        for [command, flag, address] in [
+            ["serve", "--listen", "4700"],
+            ["serve", "--operations-listen", ":9090"],
+            ["proxy", "--listen", "localhost:4750"],
+            ["proxy", "--operations-listen", "0.0.0.0"],
+            ["listen", "--listen", "http://127.0.0.1:4800"],
+        ] {
+            let complaint = world.refuse(&[command, flag, address]);
+            assert!(
+                complaint.contains(flag) && complaint.contains(example),
+                "{complaint}"
+            );
+        }
+        for settings in ["listen = 4700", "[proxy]\noperations_listen = ':9090'"] {
+            world.configure(settings);
+            let complaint = world.refuse(&["check"]);
+            assert!(complaint.contains(example), "{complaint}");
+        }
+    });
+}
