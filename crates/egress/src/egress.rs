@@ -46,6 +46,13 @@ impl Egress {
         Upstream::check_form(file)
     }
 
+    /// Adds the policy's sections and `[upstream]` to the schema of the settings file.
+    #[cfg(feature = "schema")]
+    pub fn describe_form(schema: &mut lasthop_settings::FileSchema) {
+        lasthop_policy::Policy::describe_form(schema);
+        Upstream::describe_form(schema);
+    }
+
     /// Puts new settings in force, all at once, with an empty pool. On an error nothing changes.
     pub fn reload(&self, file: &SettingsFile, allow: &[String]) -> Result<(), SettingsError> {
         let guard = read(file, allow, self.variables, self.guard().protected.clone())?;

@@ -10,6 +10,7 @@ use crate::proxy_status::ProxyAnswer;
 
 /// The six points at which a push can be stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Layer {

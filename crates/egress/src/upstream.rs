@@ -15,6 +15,7 @@ use crate::no_proxy::Bypass;
 
 /// How the final target is handled behind a proxy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Mode {
@@ -29,6 +30,7 @@ pub enum Mode {
 
 /// The proxy settings in force, as receipts show them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct UpstreamSummary {
     /// Where the proxies were named.
@@ -45,6 +47,7 @@ pub struct UpstreamSummary {
 
 /// Where the proxies were named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum UpstreamSource {
@@ -70,13 +73,19 @@ pub(crate) struct Proxy {
     authorization: Option<Secret>,
 }
 
+/// The proxy to send through.
 #[derive(Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 struct Section {
+    /// `"env"` for the proxy variables, `"none"`, or a URL such as `"http://proxy:3128"`.
     proxy: Option<SecretSource>,
+    /// How the final target is handled behind the proxy.
     #[serde(deserialize_with = "any_case")]
     mode: Mode,
+    /// Domains, addresses and ranges that go direct, besides those in `NO_PROXY`.
     no_proxy: Vec<String>,
+    /// Each agent's secret at `lasthop proxy`.
     agent_secrets: BTreeMap<String, SecretSource>,
 }
 
@@ -85,6 +94,11 @@ type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 impl Upstream {
     pub(crate) fn check_form(file: &SettingsFile) -> Result<(), SettingsError> {
         file.section::<Section>("upstream").map(drop)
+    }
+
+    #[cfg(feature = "schema")]
+    pub(crate) fn describe_form(schema: &mut lasthop_settings::FileSchema) {
+        schema.section::<Section>("upstream");
     }
 
     pub(crate) fn from_settings(

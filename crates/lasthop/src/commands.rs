@@ -7,6 +7,7 @@ mod deliveries;
 mod keys;
 mod listen;
 mod proxy;
+mod schema;
 mod send;
 mod serve;
 mod signing;
@@ -36,6 +37,8 @@ pub(crate) enum Command {
     /// Make a key for signed tokens, or print its public half
     #[command(subcommand)]
     Signing(signing::Args),
+    /// Print the schema of the settings file, of a receipt, or of the service's API
+    Schema(schema::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -52,6 +55,7 @@ impl Command {
             Self::Listen(args) => listen::run(args, global),
             Self::Audit(args) => audit::run(args, global),
             Self::Signing(args) => signing::run(args, global),
+            Self::Schema(args) => schema::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

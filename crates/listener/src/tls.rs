@@ -12,9 +12,13 @@ use tokio_rustls::server::TlsStream;
 
 /// A section's `tls = { certificate = "chain.pem", key = { file = "key.pem" } }`.
 #[derive(Clone, Debug, serde::Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(rename = "Tls"))]
 #[serde(deny_unknown_fields)]
 pub struct TlsSettings {
+    /// The file of the PEM certificate chain.
     certificate: PathBuf,
+    /// Its private key, in PEM.
     key: SecretSource,
 }
 

@@ -1,5 +1,8 @@
 //! Builds a [`Policy`] from `[policy]`, `[[grant]]` and `[[deny]]`.
 
+#[cfg(feature = "schema")]
+mod schema;
+
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -52,14 +55,21 @@ impl Default for Policy {
     }
 }
 
+/// What holds where no rule matches.
 #[derive(Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 struct PolicySection {
+    /// Whether public hosts are open without a grant.
     #[serde(deserialize_with = "any_case")]
     public: Public,
+    /// Refuse http URLs.
     https_only: bool,
+    /// The ports that are open on public hosts.
     public_ports: Option<Ports>,
+    /// Public ranges that are private here.
     internal_cidrs: Vec<Cidr>,
+    /// NAT64 prefixes besides 64:ff9b::/96.
     nat64_prefixes: Vec<Nat64Prefix>,
 }
 
@@ -106,6 +116,7 @@ impl PolicySection {
 }
 
 #[derive(Default, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 enum Public {
     #[default]
@@ -149,14 +160,23 @@ fn read_rules(
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(rename = "Rule"))]
 #[serde(deny_unknown_fields)]
 struct RuleEntry {
+    /// What receipts and logs call this rule.
     name: Option<Label>,
+    /// The callers it is for. `"*"` is everyone.
     owners: Option<NonEmpty<Label>>,
+    /// The agents it is for. Without this, all.
     agents: Option<NonEmpty<Label>>,
+    /// The names it matches. Alone in a grant, they open public addresses only.
     hosts: Option<NonEmpty<HostPattern>>,
+    /// The addresses it matches.
     cidrs: Option<NonEmpty<Ranges>>,
+    /// The ports it matches. Without this, 80 and 443 in a grant, and all in a deny.
     ports: Option<Ports>,
+    /// When it ends. A date counts from 00:00 UTC.
     expires: Option<Expiry>,
 }
 

@@ -6,7 +6,9 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
 use lasthop_listener::{ServerTls, TlsSettings};
-use lasthop_settings::{ByteSize, Period, Secret, SecretSource, SettingsError, SettingsFile, Step};
+use lasthop_settings::{
+    ByteSize, ListenAddress, Period, Secret, SecretSource, SettingsError, SettingsFile, Step,
+};
 use serde::Deserialize;
 
 /// The `[proxy]` section, with its secrets and certificate read.
@@ -28,22 +30,38 @@ pub struct Settings {
     pub(crate) drain_timeout: Duration,
 }
 
+/// The enforcing proxy, `lasthop proxy`.
 #[derive(Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 struct Section {
+    /// Each agent's secret.
     agent_secrets: BTreeMap<String, SecretSource>,
+    /// The secrets being replaced, which still work.
     previous_agent_secrets: BTreeMap<String, SecretSource>,
+    /// Serve over TLS.
     tls: Option<TlsSettings>,
-    operations_listen: Option<SocketAddr>,
+    /// Serve /metrics, /healthz and /readyz here.
+    operations_listen: Option<ListenAddress>,
+    /// Let through what `public = "deny"` and host denies refuse, and log it.
     report_only: bool,
+    /// The most client connections in all.
     max_connections: Option<NonZeroUsize>,
+    /// The most client connections of one agent and owner.
     max_connections_per_principal: Option<NonZeroUsize>,
+    /// The most requests and new tunnels of one agent and owner.
     requests_per_second_per_principal: Option<NonZeroU32>,
+    /// The largest request head.
     max_header_size: Option<ByteSize>,
+    /// The time for a handshake, for the first byte, and for the rest of a head.
     header_timeout: Option<Period>,
+    /// The time for DNS and connecting.
     connect_timeout: Option<Period>,
+    /// How long a connection may go with no byte moving.
     idle_timeout: Option<Period>,
+    /// The same, once one side has stopped sending.
     half_closed_timeout: Option<Period>,
+    /// How long open work may go on after SIGTERM.
     drain_timeout: Option<Period>,
 }
 
@@ -51,6 +69,12 @@ impl Settings {
     /// Checks the section's keys and types, and fetches no secret.
     pub fn check_form(file: &SettingsFile) -> Result<(), SettingsError> {
         file.section::<Section>("proxy").map(drop)
+    }
+
+    /// Adds the section to the schema of the settings file.
+    #[cfg(feature = "schema")]
+    pub fn describe_form(schema: &mut lasthop_settings::FileSchema) {
+        schema.section::<Section>("proxy");
     }
 
     /// Reads the section.
@@ -83,7 +107,7 @@ impl Settings {
         Ok(Self {
             agents,
             tls: section.tls.map(|tls| tls.load(file, "proxy")).transpose()?,
-            operations_listen: section.operations_listen,
+            operations_listen: section.operations_listen.map(|address| address.0),
             report_only: section.report_only,
             max_connections: section.max_connections.map_or(100_000, NonZeroUsize::get),
             max_connections_per_principal: (section.max_connections_per_principal)

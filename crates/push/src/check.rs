@@ -14,6 +14,7 @@ use crate::settings::Settings;
 
 /// The verdict on a URL for one principal. Like a receipt, it is not for the owner.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Check {
     /// Whether a push would be let through. A name that does not resolve is not allowed.
@@ -48,6 +49,7 @@ pub struct Check {
 
 /// What one layer would do.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct LayerVerdict {
     /// The layer.
@@ -60,6 +62,7 @@ pub struct LayerVerdict {
 
 /// A layer's decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {

@@ -11,8 +11,9 @@ use lasthop_policy::{Answer, Timestamp, WebUrl};
 use serde::{Deserialize, Serialize};
 
 /// The record of one attempt. It holds no secret, but it names internal addresses: show it to
-/// operators and agents, and give owners [`OWNER_MESSAGE`](crate::OWNER_MESSAGE).
+/// operators and agents, and never to owners.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Receipt {
     /// How the last hop ended.
@@ -47,6 +48,7 @@ pub struct Receipt {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<String>,
     /// When the attempt began.
+    #[cfg_attr(feature = "schema", schemars(with = "String", extend("format" = "date-time")))]
     pub started_at: Timestamp,
     /// The version of lasthop.
     pub version: Cow<'static, str>,
@@ -67,6 +69,7 @@ impl Receipt {
 
 /// How an attempt ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Outcome {
@@ -110,6 +113,7 @@ impl fmt::Display for Outcome {
 
 /// One URL of an attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Hop {
     /// Its origin. The rest may be secret.
@@ -179,6 +183,7 @@ impl Hop {
 
 /// How much of a request was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Sent {
     /// Not a byte.
@@ -191,6 +196,7 @@ pub enum Sent {
 
 /// A kind of credential.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum CredentialKind {

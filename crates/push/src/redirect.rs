@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 /// Which 307s and 308s are followed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Redirects {
     None,
@@ -15,6 +16,7 @@ pub(crate) enum Redirects {
 
 /// How far from the registered URL its credentials may go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum CredentialScope {
     #[default]

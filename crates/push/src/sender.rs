@@ -47,6 +47,13 @@ impl Sender {
         Egress::check_form(file)
     }
 
+    /// Adds the sender's sections to the schema of the settings file.
+    #[cfg(feature = "schema")]
+    pub fn describe_form(schema: &mut lasthop_settings::FileSchema) {
+        Settings::describe_form(schema);
+        Egress::describe_form(schema);
+    }
+
     /// Makes one attempt, with its redirects. It never retries.
     pub async fn send(&self, push: Push<'_>) -> Result<Receipt, Undelivered> {
         let current = self.current.load_full();

@@ -22,23 +22,35 @@ pub(crate) struct Settings {
     pub(crate) issuer: Option<Issuer>,
 }
 
+/// How a push is sent.
 #[derive(Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 struct SendSection {
+    /// The time for a whole attempt: from DNS to the answer, all hops.
     timeout: Option<Period>,
+    /// Which 307s and 308s are followed.
     #[serde(deserialize_with = "any_case")]
     redirects: Redirects,
+    /// How far from the registered URL its credentials may go.
     #[serde(deserialize_with = "any_case")]
     credential_scope: CredentialScope,
+    /// The largest event.
     max_event_size: Option<ByteSize>,
+    /// Files of PEM certificates, added to the system's roots.
+    #[cfg_attr(feature = "schema", schemars(with = "Vec<String>"))]
     #[serde(rename = "ca_files")]
     _read_by_egress: IgnoredAny,
 }
 
+/// Signed tokens, for configs that ask for `Bearer` and give no credentials.
 #[derive(Default, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 struct SigningSection {
+    /// The tokens' `iss`.
     issuer: String,
+    /// The private key, in PEM. The service keeps keys of its own instead.
     key: Option<SecretSource>,
 }
 
@@ -46,6 +58,12 @@ impl Settings {
     pub(crate) fn check_form(file: &SettingsFile) -> Result<(), SettingsError> {
         file.section::<SendSection>("send")?;
         file.section::<SigningSection>("signing").map(drop)
+    }
+
+    #[cfg(feature = "schema")]
+    pub(crate) fn describe_form(schema: &mut lasthop_settings::FileSchema) {
+        schema.section::<SendSection>("send");
+        schema.section::<SigningSection>("signing");
     }
 
     pub(crate) fn read(file: &SettingsFile) -> Result<Self, SettingsError> {

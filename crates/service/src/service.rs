@@ -121,6 +121,11 @@ impl Service {
         })
     }
 
+    /// The API's description in OpenAPI 3.1, as `/openapi.json` serves it.
+    pub fn openapi() -> &'static str {
+        api::document()
+    }
+
     /// The API's base URL.
     pub fn url(&self) -> String {
         self.listener.url()

@@ -7,7 +7,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use lasthop_listener::{ServerTls, TlsSettings};
-use lasthop_settings::{Period, Secret, SecretSource, SettingsFile, Step, any_case};
+use lasthop_settings::{
+    FileSchema, ListenAddress, Period, Secret, SecretSource, SettingsFile, Step, any_case,
+};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Error;
@@ -68,6 +71,11 @@ impl Settings {
         file.section::<Section>("service").map(drop)
     }
 
+    /// Adds the section to the schema of the settings file.
+    pub fn describe_form(schema: &mut FileSchema) {
+        schema.section::<Section>("service");
+    }
+
     /// Reads `[service]`.
     pub fn read(file: &SettingsFile, overrides: &Overrides) -> Result<Self, Error> {
         let section: Section = file.section("service")?;
@@ -79,8 +87,10 @@ impl Settings {
         let patience = (2 * gaps.iter().sum::<Duration>()).max(WEEK.0);
         let tls = section.tls.as_ref().map(|tls| tls.load(file, "service"));
         Ok(Self {
-            listen: overrides.listen.unwrap_or(section.listen),
-            operations_listen: overrides.operations_listen.or(section.operations_listen),
+            listen: overrides.listen.unwrap_or(section.listen.0),
+            operations_listen: overrides
+                .operations_listen
+                .or(section.operations_listen.map(|address| address.0)),
             tls: tls.transpose()?,
             storage: reader.storage(&section, overrides)?,
             keys: reader.keys(&section.keys)?,
@@ -117,36 +127,59 @@ impl Settings {
     }
 }
 
-#[derive(Deserialize)]
+/// The delivery service, `lasthop serve`.
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Section {
-    listen: SocketAddr,
-    operations_listen: Option<SocketAddr>,
+    /// The API's address.
+    listen: ListenAddress,
+    /// Serve /metrics, /healthz and /readyz here, with no key.
+    operations_listen: Option<ListenAddress>,
+    /// Serve the API over https.
     tls: Option<TlsSettings>,
+    /// The folder of the embedded database.
     data: Option<PathBuf>,
+    /// A `postgres://` URL, to use instead of the embedded database.
     database: Option<SecretSource>,
+    /// Encrypts secrets at rest: 32 or more random characters.
     encryption_key: Option<SecretSource>,
+    /// Keys that are accepted for reading, during a change of key.
     old_encryption_keys: Vec<SecretSource>,
+    /// API keys, besides those that `lasthop keys create` makes.
     keys: Vec<KeyEntry>,
+    /// The gaps between attempts. An empty list makes one attempt.
     retry: Vec<Period>,
+    /// The longest that `Retry-After` holds a destination.
     max_retry_after: Period,
+    /// A delivery that has been pending this long ends `dead`.
     give_up_after: Option<Period>,
+    /// How long an ended delivery is kept.
     retention: Period,
+    /// How long a replaced `whsec_` secret still signs.
     secret_overlap: Period,
+    /// How soon other nodes take over a dead node's attempts.
     lease: Period,
+    /// The most configs of one owner on one task.
     configs_per_task: NonZeroU32,
+    /// The most pending deliveries of one owner.
     backlog_per_owner: NonZeroU32,
+    /// The most attempts at once to one destination, on each node.
     attempts_per_destination: NonZeroU32,
+    /// The most attempts at once for one owner, on each node.
     attempts_per_owner: NonZeroU32,
+    /// The most attempts at once on each node.
     attempts_per_node: NonZeroU32,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct KeyEntry {
+    /// For an agent key, the agent.
     name: String,
+    /// What the key may do.
     #[serde(deserialize_with = "any_case")]
     role: Role,
+    /// The key: 32 or more random characters.
     key: SecretSource,
 }
 
@@ -158,7 +191,7 @@ impl Default for Section {
         let hours = [1, 2, 4, 8, 12, 20, 24].map(|hours| hours * 3600);
         let retry = seconds.chain(minutes).chain(hours).map(Period::seconds);
         Self {
-            listen: SocketAddr::from(([127, 0, 0, 1], 4700)),
+            listen: ListenAddress(([127, 0, 0, 1], 4700).into()),
             operations_listen: None,
             tls: None,
             data: None,

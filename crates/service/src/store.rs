@@ -17,12 +17,14 @@ pub(crate) mod signing_keys;
 pub(crate) mod tasks;
 pub(crate) mod turn;
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use crate::db::{Cell, FromCell, Param};
 
 /// Where a delivery stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(rename_all = "lowercase")]
 pub(crate) enum State {
     Pending,
     Delivered,

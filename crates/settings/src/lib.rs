@@ -5,10 +5,14 @@
 
 mod error;
 mod file;
+#[cfg(feature = "schema")]
+mod schema;
 mod secret;
 mod values;
 
 pub use error::SettingsError;
 pub use file::{SettingsFile, Step};
+#[cfg(feature = "schema")]
+pub use schema::FileSchema;
 pub use secret::{Secret, SecretError, SecretSource};
 pub use values::{ByteSize, ListenAddress, NonEmpty, Period, any_case};

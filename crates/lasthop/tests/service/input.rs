@@ -146,3 +146,29 @@ fn every_form_of_event_arrives_as_it_was_sent() {
         );
     });
 }
+
+#[test]
+fn an_empty_page_size_or_token_is_the_default() {
+    World::on_sqlite(|world| {
+        let (node, receiver) = (world.serve(""), world.receiver());
+        let api = node.acme();
+        api.register("t", &url(&receiver, "/"));
+        api.ends(&api.send("t", 1), "delivered");
+        for path in ["/v1/deliveries", "/v1/tasks/t/pushNotificationConfigs"] {
+            let whole = api.get(path).expect(200);
+            for query in [
+                "page_size=&page_token=",
+                "pageSize=&pageToken=",
+                "page_size=0",
+            ] {
+                assert_eq!(api.get(&format!("{path}?{query}")).expect(200), whole);
+            }
+            for query in ["page_size=-1", "page_size=ten"] {
+                api.get(&format!("{path}?{query}"))
+                    .refused(400, "invalid_query");
+            }
+        }
+        let replay = "/v1/deliveries/replay?state=delivered&page_size=";
+        assert_eq!(api.call("POST", replay, "").expect(202)["replayed"], 1);
+    });
+}

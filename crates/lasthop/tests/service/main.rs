@@ -30,9 +30,14 @@ mod fairness;
 mod faults;
 mod input;
 mod manual;
+mod openapi;
 mod operations;
 mod owners;
+#[expect(dead_code, reason = "these tests have only Python peers")]
+#[path = "../support/packages.rs"]
+mod packages;
 mod policy;
+mod schemas;
 mod secrets;
 mod signing;
 mod support;

@@ -10,7 +10,6 @@ use crate::support::*;
 /// The page that has the blocks marked `sh quickstart`.
 const QUICK_START: &str = "README.md";
 const OPERATIONS: &str = "docs/service-operations.md";
-const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 fn blocks(page: &str, mark: &str) -> Vec<String> {
     let text = fs::read_to_string(Path::new(CHECKOUT).join(page)).unwrap();

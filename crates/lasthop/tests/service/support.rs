@@ -20,6 +20,7 @@ pub(crate) use self::http::Api;
 pub(crate) use self::node::Node;
 pub(crate) use self::postgres::Postgres;
 
+pub(crate) const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 pub(crate) const AGENT_KEY: &str = "declared-agent-key-0123456789abcdef";
 pub(crate) const ADMIN_KEY: &str = "declared-admin-key-0123456789abcdef";
 pub(crate) const ENCRYPTION_KEY: &str = "encryption-key-for-tests-0123456789";

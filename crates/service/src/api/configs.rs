@@ -1,13 +1,16 @@
 //! A2A's four operations on push configs, and the check that comes before a create.
 
 use axum::Json;
-use axum::body::Body;
 use lasthop_push::{Check, OWNER_MESSAGE, Principal, PushConfig, WebUrl};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::auth::Caller;
-use super::extract::{self, Path, Query};
+use super::extract::{self, Body, Path, Query, USUAL_PAGE};
+use super::reply::Empty;
+use super::schemas::{self, PageSize, PageToken, TaskId};
+use super::tasks::TaskPath;
 use super::{ApiError, App, Result};
 use crate::db::StoreError;
 use crate::dispatch;
@@ -17,49 +20,78 @@ use crate::store::configs::{self, Callback, Config, Registration};
 use crate::store::{Refusal, tasks};
 
 /// A2A's `TaskPushNotificationConfig` without its secrets, and what lasthop knows besides.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Config")]
 #[serde(rename_all = "camelCase")]
 pub(super) struct View {
     id: Name,
+    #[schemars(with = "TaskId")]
     task_id: Name,
+    /// The URL, less any password. An admin sees its origin only.
     url: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    authentication: Option<Value>,
+    authentication: Option<Authentication>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tenant: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     metadata: Option<Value>,
     agent: Name,
     owner: Name,
+    /// The id of the key that registered it.
     registered_by: String,
+    /// Whether a 410 from the receiver has stopped it. An update starts it again.
     stopped: bool,
     created_at: Millis,
     updated_at: Millis,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+struct Authentication {
+    scheme: String,
+}
+
+/// A page of a task's configs.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ConfigPage")]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Listing {
     configs: Vec<View>,
+    /// Empty on the last page.
     next_page_token: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Options {
+pub(super) struct Paging {
     #[serde(alias = "page_size")]
-    page_size: Option<usize>,
+    #[schemars(with = "Option<PageSize>")]
+    page_size: Option<String>,
     #[serde(alias = "page_token")]
+    #[schemars(with = "Option<PageToken>")]
     page_token: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Scope {
     /// For an admin, since agents may share a task id.
     agent: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ConfigPath {
+    #[schemars(with = "TaskId")]
+    task: String,
+    /// The config's id.
+    #[schemars(with = "Name", example = &"main")]
+    id: String,
 }
 
 pub(super) async fn create(
     node: App,
     caller: Caller,
-    Path(task): Path<String>,
-    body: Body,
+    Path(TaskPath { task }): Path<TaskPath>,
+    body: Body<schemas::PushConfig>,
 ) -> Result<Json<View>> {
     let (task, owner) = (caller.task(&task)?, caller.owner()?.clone());
     let body = extract::small_body(body).await?;
@@ -93,7 +125,11 @@ pub(super) async fn create(
     Ok(Json(view(&node, &caller, stored.await??)?))
 }
 
-pub(super) async fn check(node: App, caller: Caller, body: Body) -> Result<Json<Check>> {
+pub(super) async fn check(
+    node: App,
+    caller: Caller,
+    body: Body<schemas::PushConfig>,
+) -> Result<Json<Check>> {
     let body = extract::small_body(body).await?;
     caller.agent().and(caller.owner())?;
     let config = PushConfig::from_json(&body).map_err(invalid)?;
@@ -103,10 +139,10 @@ pub(super) async fn check(node: App, caller: Caller, body: Body) -> Result<Json<
 pub(super) async fn get(
     node: App,
     caller: Caller,
-    Path((task, id)): Path<(String, String)>,
-    Query(options): Query<Options>,
+    Path(ConfigPath { task, id }): Path<ConfigPath>,
+    Query(scope): Query<Scope>,
 ) -> Result<Json<View>> {
-    let mut visible = visible(&node, &caller, &task, &options).await?.into_iter();
+    let mut visible = visible(&node, &caller, &task, &scope).await?.into_iter();
     let config = visible.find(|config| config.callback.id.as_str() == id);
     let missing = || ApiError::not_found("config_not_found", "The push config was not found.");
     Ok(Json(view(&node, &caller, config.ok_or_else(missing)?)?))
@@ -115,12 +151,13 @@ pub(super) async fn get(
 pub(super) async fn list(
     node: App,
     caller: Caller,
-    Path(task): Path<String>,
-    Query(options): Query<Options>,
+    Path(TaskPath { task }): Path<TaskPath>,
+    Query(scope): Query<Scope>,
+    Query(paging): Query<Paging>,
 ) -> Result<Json<Listing>> {
-    let after = extract::page_token(&options.page_token)?.unwrap_or(Serial::MIN);
-    let size = extract::page_size(options.page_size);
-    let mut configs = visible(&node, &caller, &task, &options).await?;
+    let after = extract::page_token(&paging.page_token)?.unwrap_or(Serial::MIN);
+    let size = extract::page_size(&paging.page_size, USUAL_PAGE)?;
+    let mut configs = visible(&node, &caller, &task, &scope).await?;
     configs.retain(|config| config.key > after);
     let next_page_token = extract::end_page(&mut configs, size, |config| config.key);
     let views = configs
@@ -135,25 +172,20 @@ pub(super) async fn list(
 pub(super) async fn delete(
     node: App,
     caller: Caller,
-    Path((task, id)): Path<(String, String)>,
-) -> Result<Json<Value>> {
+    Path(ConfigPath { task, id }): Path<ConfigPath>,
+) -> Result<Json<Empty>> {
     let (task, owner) = (caller.task(&task)?, caller.owner()?.clone());
     let id = Name::parse("the config's id", &id)?;
     let deleted = (node.database).write(move |tx| configs::delete(tx, &task, &owner, &id));
     dispatch::outlast(&node.database, deleted.await??).await;
-    Ok(Json(json!({})))
+    Ok(Json(Empty {}))
 }
 
 /// The task's configs that this caller may read.
-async fn visible(
-    node: &Node,
-    caller: &Caller,
-    task: &str,
-    options: &Options,
-) -> Result<Vec<Config>> {
+async fn visible(node: &Node, caller: &Caller, task: &str, scope: &Scope) -> Result<Vec<Config>> {
     let (id, owner) = (Name::task_id(task)?, caller.owner.clone());
     let Some(agent) = caller.agent.clone() else {
-        let agent = extract::name("`agent`", &options.agent)?;
+        let agent = extract::name("`agent`", &scope.agent)?;
         let all =
             (node.database).read(move |tx| configs::list(tx, &id, agent.as_ref(), owner.as_ref()));
         return Ok(all.await?);
@@ -253,7 +285,7 @@ fn view(node: &Node, caller: &Caller, config: Config) -> Result<View> {
         id: stored.id,
         task_id: stored.task.id,
         url,
-        authentication: own.scheme.map(|scheme| json!({"scheme": scheme})),
+        authentication: own.scheme.map(|scheme| Authentication { scheme }),
         tenant: own.tenant,
         metadata: own.metadata,
         agent: stored.task.agent,

@@ -1,13 +1,15 @@
 //! The ledger: reading deliveries, and replaying them.
 
 use axum::Json;
-use http::StatusCode;
 use jiff::Timestamp;
 use lasthop_policy::WebUrl;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::auth::Caller;
-use super::extract::{self, Path, Query, bad_query, given};
+use super::extract::{self, LARGEST_PAGE, Path, Query, USUAL_PAGE, bad_query, given};
+use super::reply::Accepted;
+use super::schemas::{PageSize, PageToken};
 use super::{ApiError, App, Result};
 use crate::db::{self, Tx};
 use crate::ids::{DeliveryId, Millis, Name, Serial};
@@ -16,35 +18,62 @@ use crate::store::ledger::{self, Delivery, Filter, Page};
 use crate::store::replay::{self, Replayed};
 
 /// An unknown parameter is refused: a mistyped filter would replay everything.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Search {
+    /// The task's id.
     task: Option<String>,
+    /// The owner.
     owner: Option<String>,
+    /// The agent.
     agent: Option<String>,
+    /// The config's id.
     config: Option<String>,
+    /// Any of `pending`, `delivered`, `denied`, `dead` and `canceled`, joined by commas.
+    #[schemars(example = &"dead,denied")]
     state: Option<String>,
+    /// The receiver's origin.
+    #[schemars(example = &"https://hooks.example.com")]
     destination: Option<String>,
+    /// The event was accepted at this time or later, as RFC 3339.
+    #[schemars(example = &"2027-01-05T10:00:00Z")]
     since: Option<String>,
+    /// The event was accepted before this time.
     until: Option<String>,
+    #[schemars(with = "Option<PageSize>")]
     #[serde(alias = "pageSize", alias = "limit")]
-    page_size: Option<usize>,
+    page_size: Option<String>,
+    #[schemars(with = "Option<PageToken>")]
     #[serde(alias = "pageToken")]
     page_token: Option<String>,
 }
 
-#[derive(Default, Serialize)]
+/// A page of deliveries.
+#[derive(Default, Serialize, JsonSchema)]
+#[schemars(rename = "DeliveryPage")]
 pub(super) struct Listing {
     deliveries: Vec<Delivery>,
+    /// Null on the last page.
     next_page_token: Option<String>,
 }
 
-#[derive(Default, Serialize)]
+/// What a bulk replay did.
+#[derive(Default, Serialize, JsonSchema)]
+#[schemars(rename = "ReplayTally")]
 pub(super) struct Tally {
+    /// Those that are queued again.
     replayed: usize,
     /// Those whose config is deleted or stopped.
     skipped: usize,
+    /// Null on the last page.
     next_page_token: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct DeliveryPath {
+    /// The delivery's id.
+    #[schemars(with = "DeliveryId")]
+    id: String,
 }
 
 /// Newest first.
@@ -54,7 +83,7 @@ pub(super) async fn list(
     Query(search): Query<Search>,
 ) -> Result<Json<Listing>> {
     let page = Page::Before(extract::page_token(&search.page_token)?.unwrap_or(Serial::MAX));
-    let size = extract::page_size(search.page_size);
+    let size = extract::page_size(&search.page_size, USUAL_PAGE)?;
     let Some(filter) = search.filter(&caller)? else {
         return Ok(Json::default());
     };
@@ -70,7 +99,7 @@ pub(super) async fn list(
 pub(super) async fn get(
     node: App,
     caller: Caller,
-    Path(id): Path<String>,
+    Path(DeliveryPath { id }): Path<DeliveryPath>,
 ) -> Result<Json<Delivery>> {
     let filter = only(id, caller)?;
     let found = node.database.read(move |tx| find(tx, &filter)).await?;
@@ -80,15 +109,15 @@ pub(super) async fn get(
 pub(super) async fn replay(
     node: App,
     caller: Caller,
-    Path(id): Path<String>,
-) -> Result<(StatusCode, Json<Delivery>)> {
+    Path(DeliveryPath { id }): Path<DeliveryPath>,
+) -> Result<Accepted<Delivery>> {
     let filter = only(id, caller)?;
     let replayed = node.database.write(move |tx| {
         let keys = ledger::keys(tx, &filter, Page::After(Serial::MIN), 1)?;
         Ok(replay::replay(tx, &keys)?.pop().zip(find(tx, &filter)?))
     });
     match replayed.await?.ok_or_else(no_such_delivery)? {
-        (Replayed::Queued, delivery) => Ok((StatusCode::ACCEPTED, Json(delivery))),
+        (Replayed::Queued, delivery) => Ok(Accepted(delivery)),
         (Replayed::ConfigDeleted, _) => Err(ApiError::conflict(
             "config_deleted",
             "This delivery's config is deleted. Create one with the same id, then replay.",
@@ -105,7 +134,7 @@ pub(super) async fn replay_all(
     node: App,
     caller: Caller,
     Query(search): Query<Search>,
-) -> Result<(StatusCode, Json<Tally>)> {
+) -> Result<Accepted<Tally>> {
     let page = Page::After(extract::page_token(&search.page_token)?.unwrap_or(Serial::MIN));
     let narrowing = [
         &search.task,
@@ -124,9 +153,9 @@ pub(super) async fn replay_all(
             "An empty filter would replay everything. Give it a value, or leave it out.",
         ));
     }
-    let size = extract::page_size(search.page_size.or(Some(usize::MAX)));
+    let size = extract::page_size(&search.page_size, LARGEST_PAGE)?;
     let Some(mut filter) = search.filter(&caller)? else {
-        return Ok((StatusCode::ACCEPTED, Json::default()));
+        return Ok(Accepted(Tally::default()));
     };
     if filter.states.is_empty() {
         filter.states = vec![State::Dead, State::Denied];
@@ -144,7 +173,7 @@ pub(super) async fn replay_all(
         skipped: results.len() - replayed,
         next_page_token,
     };
-    Ok((StatusCode::ACCEPTED, Json(tally)))
+    Ok(Accepted(tally))
 }
 
 impl Search {

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::db::StoreError;
 use crate::ids::BadName;
@@ -99,27 +100,68 @@ impl ApiError {
     }
 }
 
+/// An error, in the shape of A2A's REST errors.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Error")]
+pub(crate) struct ErrorBody {
+    error: Status,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+struct Status {
+    /// The HTTP status.
+    code: u16,
+    /// Its name in gRPC.
+    status: &'static str,
+    /// Safe to pass on to the owner.
+    message: String,
+    /// For the agent and the operator only.
+    details: [ErrorInfo; 1],
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+struct ErrorInfo {
+    #[serde(rename = "@type")]
+    kind: &'static str,
+    domain: &'static str,
+    /// The code, in capitals.
+    reason: String,
+    metadata: Metadata,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(inline)]
+struct Metadata {
+    /// The layer that refused, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "lasthop_push::Layer")]
+    layer: Option<&'static str>,
+    /// A stable code. More may be added.
+    reason: String,
+    /// The cause in words. It may name internal addresses.
+    explanation: String,
+}
+
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let mut metadata = json!({
-            "reason": self.reason,
-            "explanation": self.explanation.as_ref().unwrap_or(&self.message),
-        });
-        if let Some(layer) = self.layer {
-            metadata["layer"] = layer.into();
-        }
-        let body = json!({"error": {
-            "code": self.status.as_u16(),
-            "status": self.status_name(),
-            "message": self.message,
-            "details": [{
-                "@type": "type.googleapis.com/google.rpc.ErrorInfo",
-                "domain": "lasthop",
-                "reason": self.reason.to_ascii_uppercase(),
-                "metadata": metadata,
+        let error = Status {
+            code: self.status.as_u16(),
+            status: self.status_name(),
+            details: [ErrorInfo {
+                kind: "type.googleapis.com/google.rpc.ErrorInfo",
+                domain: "lasthop",
+                reason: self.reason.to_ascii_uppercase(),
+                metadata: Metadata {
+                    layer: self.layer,
+                    reason: self.reason,
+                    explanation: self.explanation.unwrap_or_else(|| self.message.clone()),
+                },
             }],
-        }});
-        let mut response = (self.status, Json(body)).into_response();
+            message: self.message,
+        };
+        let mut response = (self.status, Json(ErrorBody { error })).into_response();
         let (name, value) = match self.status {
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
             StatusCode::TOO_MANY_REQUESTS => (header::RETRY_AFTER, "5"),

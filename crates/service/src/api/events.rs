@@ -3,38 +3,63 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::body::{Body, HttpBody};
+use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, StatusCode};
 use lasthop_push::{Event, EventError};
-use lasthop_settings::Period;
+use lasthop_settings::{Period, describe};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::auth::Caller;
-use super::extract::{self, Query};
-use super::{ApiError, App, Result};
+use super::extract::{self, Body, Query};
+use super::{ApiError, App, Result, schemas};
 use crate::ids::{DeliveryId, Name, hash};
 use crate::service::Node;
 use crate::store::intake::{Accepted, Idempotency, NewEvent};
 use crate::store::{State, ledger};
 use crate::trace::trace_id;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Options {
+    /// Deliver to the config with this id only.
+    #[schemars(with = "Option<Name>")]
     config: Option<String>,
-    wait: Option<Period>,
+    /// Answer with the states after each first attempt, or when this time is up. 60s at most.
+    #[schemars(example = &"5s")]
+    wait: Option<String>,
 }
 
-#[derive(Serialize)]
+/// The headers that [`submit`] reads.
+pub(super) struct Headers;
+
+describe!(Headers: {"properties": {
+    "Idempotency-Key": {
+        "description": "For 24 hours, the same key gets the first answer again.",
+        "type": "string",
+        "maxLength": 512,
+        "pattern": "^[ -~]*[!-~][ -~]*$",
+    },
+    "traceparent": {
+        "description": "Its W3C trace id goes into logs and receipts. A malformed one is ignored.",
+        "type": "string",
+    },
+}});
+
+/// What became of an event.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "EventReply")]
 pub(super) struct Reply {
     event_id: Name,
     deliveries: Vec<Summary>,
+    /// Present, and true, if the task has no config to deliver to.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     no_configs: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "DeliverySummary")]
 struct Summary {
     id: DeliveryId,
     state: State,
@@ -46,13 +71,11 @@ pub(super) async fn submit(
     caller: Caller,
     Query(options): Query<Options>,
     headers: HeaderMap,
-    body: Body,
-) -> Result<(StatusCode, Json<Reply>)> {
+    body: Body<schemas::Event>,
+) -> Result<Reply> {
     let started = Instant::now();
     let agent = caller.agent()?;
-    if options.wait.is_some_and(|wait| wait.0 > LONGEST_WAIT) {
-        return Err(extract::bad_query("`wait` can be 60s at most."));
-    }
+    let wait = extract::given(&options.wait).map(wait).transpose()?;
     let config_id = options
         .config
         .as_deref()
@@ -63,13 +86,12 @@ pub(super) async fn submit(
         .map(|key| Name::parse("the Idempotency-Key header", key))
         .transpose()?;
     let most = node.sender.max_event_bytes();
-    let announced = body.size_hint().upper().and_then(|it| it.try_into().ok());
     let _memory = node
         .arriving
         .reserve(
             agent,
             caller.owner.as_ref(),
-            announced.unwrap_or(most).min(most),
+            body.length().unwrap_or(most).min(most),
         )
         .await;
     let body = extract::body(body, most, "the max_event_size").await?;
@@ -102,13 +124,18 @@ pub(super) async fn submit(
     });
 
     let mut reply = Reply::from(answer??);
-    if reply.no_configs {
-        return Ok((StatusCode::OK, Json(reply)));
-    }
-    if let Some(Period(wait)) = options.wait {
+    if let Some(wait) = wait.filter(|_| !reply.no_configs) {
         let _ = timeout_at(started + wait, follow(&node, &mut reply.deliveries)).await;
     }
-    Ok((StatusCode::ACCEPTED, Json(reply)))
+    Ok(reply)
+}
+
+fn wait(text: &str) -> Result<Duration> {
+    let wait = Period::try_from(text.to_owned()).ok().map(|wait| wait.0);
+    let refusal =
+        || extract::bad_query("`wait` takes a length of time such as 5s, and 60s at most.");
+    wait.filter(|wait| *wait <= LONGEST_WAIT)
+        .ok_or_else(refusal)
 }
 
 /// Updates the states until each delivery has been attempted, on whichever node.
@@ -158,6 +185,15 @@ impl From<Accepted> for Reply {
             event_id: accepted.event_id,
             deliveries: deliveries.collect(),
             no_configs,
+        }
+    }
+}
+
+impl IntoResponse for Reply {
+    fn into_response(self) -> Response {
+        match self.no_configs {
+            true => Json(self).into_response(),
+            false => (StatusCode::ACCEPTED, Json(self)).into_response(),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Reading a request, with every failure as an [`ApiError`] that names its cause.
 
+use std::marker::PhantomData;
+use std::num::IntErrorKind;
 use std::time::Duration;
 
-use axum::body::Body;
-use axum::extract::FromRequestParts;
+use axum::body::HttpBody;
+use axum::extract::{FromRequest, FromRequestParts, Request};
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, StatusCode};
@@ -16,6 +18,24 @@ use crate::ids::{Name, Serial};
 pub(super) struct Path<T>(pub(super) T);
 
 pub(super) struct Query<T>(pub(super) T);
+
+/// A body of the form `T`, not yet read: a handler first decides whether it wants it.
+pub(super) struct Body<T>(axum::body::Body, PhantomData<T>);
+
+impl<T> Body<T> {
+    /// The length that the request announced.
+    pub(super) fn length(&self) -> Option<usize> {
+        self.0.size_hint().upper()?.try_into().ok()
+    }
+}
+
+impl<T, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = std::convert::Infallible;
+
+    async fn from_request(request: Request, _: &S) -> std::result::Result<Self, Self::Rejection> {
+        Ok(Self(request.into_body(), PhantomData))
+    }
+}
 
 impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
     type Rejection = ApiError;
@@ -59,8 +79,15 @@ pub(super) fn page_token(token: &Option<String>) -> Result<Option<Serial>> {
 }
 
 /// As in A2A, zero means the default, and too many means the most.
-pub(super) fn page_size(asked: Option<usize>) -> usize {
-    asked.filter(|size| *size > 0).unwrap_or(100).min(1000)
+pub(super) fn page_size(asked: &Option<String>, default: usize) -> Result<usize> {
+    match given(asked).map(|text| text.trim().parse::<usize>()) {
+        None | Some(Ok(0)) => Ok(default),
+        Some(Ok(size)) => Ok(size.min(LARGEST_PAGE)),
+        Some(Err(error)) if *error.kind() == IntErrorKind::PosOverflow => Ok(LARGEST_PAGE),
+        Some(Err(_)) => Err(bad_query(
+            "The page size must be a whole number, such as 100.",
+        )),
+    }
 }
 
 /// Cuts `found` down to a page, and returns the next page's token if anything was cut.
@@ -93,8 +120,8 @@ pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'
 }
 
 /// The whole body. `limit` is what a refusal calls `most`.
-pub(super) async fn body(body: Body, most: usize, limit: &str) -> Result<Bytes> {
-    let read = tokio::time::timeout(BODY_DEADLINE, Limited::new(body, most).collect()).await;
+pub(super) async fn body<T>(body: Body<T>, most: usize, limit: &str) -> Result<Bytes> {
+    let read = tokio::time::timeout(BODY_DEADLINE, Limited::new(body.0, most).collect()).await;
     match read {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(ApiError::new(
@@ -112,10 +139,12 @@ pub(super) async fn body(body: Body, most: usize, limit: &str) -> Result<Bytes> 
 }
 
 /// The body of any route but `/v1/events`, less a BOM.
-pub(super) async fn small_body(from: Body) -> Result<Bytes> {
+pub(super) async fn small_body<T>(from: Body<T>) -> Result<Bytes> {
     let bytes = body(from, 128 << 10, "the limit").await?;
     let text = bytes.strip_prefix("\u{feff}".as_bytes());
     Ok(bytes.slice_ref(text.unwrap_or(&bytes)))
 }
 
+pub(super) const USUAL_PAGE: usize = 100;
+pub(super) const LARGEST_PAGE: usize = 1000;
 const BODY_DEADLINE: Duration = Duration::from_secs(30);

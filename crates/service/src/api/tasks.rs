@@ -4,32 +4,52 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::Body;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::auth::Caller;
-use super::extract::{self, Path};
+use super::extract::{self, Body, Path};
+use super::reply::Empty;
+use super::schemas::TaskId;
 use super::{ApiError, App, Result};
 use crate::dispatch;
 use crate::ids::Name;
 use crate::store::tasks;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct TaskPath {
+    #[schemars(with = "TaskId")]
+    pub(super) task: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Statement {
+pub(super) struct Statement {
+    /// Everyone who may set a callback on the task.
+    #[schemars(with = "Vec<Name>", length(max = MAX_OWNERS), example = ["acme"])]
     owners: Vec<String>,
+}
+
+/// Who owns the task now.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Ownership {
+    #[schemars(with = "TaskId")]
+    task_id: Name,
+    owners: Arc<BTreeSet<Name>>,
 }
 
 pub(super) async fn set_owners(
     node: App,
     caller: Caller,
-    Path(task): Path<String>,
-    body: Body,
-) -> Result<Json<Value>> {
+    Path(TaskPath { task }): Path<TaskPath>,
+    body: Body<Statement>,
+) -> Result<Json<Ownership>> {
     let task = caller.task(&task)?;
     let owners = Arc::new(owners(&extract::small_body(body).await?)?);
-    let reply = json!({"task_id": task.id, "owners": owners});
+    let reply = Ownership {
+        task_id: task.id.clone(),
+        owners: Arc::clone(&owners),
+    };
     let stated = (node.database)
         .write(move |tx| tasks::set_owners(tx, &task, &owners, caller.owner.as_ref()));
     dispatch::outlast(&node.database, stated.await??).await;
@@ -39,12 +59,12 @@ pub(super) async fn set_owners(
 pub(super) async fn erase(
     node: App,
     caller: Caller,
-    Path(task): Path<String>,
-) -> Result<Json<Value>> {
+    Path(TaskPath { task }): Path<TaskPath>,
+) -> Result<Json<Empty>> {
     let task = caller.task(&task)?;
     let erased = (node.database).write(move |tx| tasks::erase(tx, &task, caller.owner.as_ref()));
     dispatch::outlast(&node.database, erased.await??).await;
-    Ok(Json(json!({})))
+    Ok(Json(Empty {}))
 }
 
 fn owners(body: &[u8]) -> Result<BTreeSet<Name>> {

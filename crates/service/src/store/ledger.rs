@@ -1,5 +1,6 @@
 //! Reading deliveries and their receipts.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -8,7 +9,7 @@ use crate::db::{FromRow, Param, Result, Row, StoreError, Tx, params};
 use crate::ids::{DeliveryId, Millis, Name, Serial};
 
 /// A delivery, as the API shows it.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct Delivery {
     pub(crate) id: DeliveryId,
     pub(crate) state: State,
@@ -16,6 +17,7 @@ pub(crate) struct Delivery {
     pub(crate) reason: Option<String>,
     pub(crate) agent: Name,
     pub(crate) owner: Name,
+    #[schemars(with = "String")]
     pub(crate) task_id: Name,
     pub(crate) config_id: Name,
     pub(crate) event_id: Name,
@@ -27,6 +29,7 @@ pub(crate) struct Delivery {
     /// The earliest it is tried again. Unknown while it waits behind another, or is being tried.
     pub(crate) next_attempt_at: Option<Millis>,
     /// The latest receipts, oldest first.
+    #[schemars(with = "Vec<lasthop_push::Receipt>")]
     pub(crate) attempts: Vec<Box<RawValue>>,
 }
 

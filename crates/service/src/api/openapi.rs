@@ -1,0 +1,245 @@
+//! The OpenAPI document, and what each extractor and kind of reply adds to it.
+
+use std::sync::{Arc, LazyLock};
+
+use aide::generate::{self, GenContext};
+use aide::openapi::{
+    MediaType, OpenApi, Operation, ReferenceOr, RequestBody, Response, SchemaObject,
+    SecurityScheme, StatusCode,
+};
+use aide::operation::{ParamLocation, add_parameters, parameters_from_schema, set_body};
+use aide::transform::{TransformOpenApi, TransformOperation};
+use aide::{OperationInput, OperationOutput};
+use axum::{Json, Router};
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, json_schema};
+use serde_json::Value;
+
+use super::auth::Caller;
+use super::error::ErrorBody;
+use super::extract::{Body, Path, Query};
+use super::operations::{Cached, OpenMetrics, Prepared};
+use super::reply::Accepted;
+use super::{ApiError, events, routes};
+use crate::service::Node;
+
+/// The description, as JSON.
+pub(crate) fn document() -> &'static str {
+    static DOCUMENT: LazyLock<String> =
+        LazyLock::new(|| serde_json::to_string_pretty(&build().1).expect("its keys are strings"));
+    &DOCUMENT
+}
+
+/// The router and its description, made in one pass so that they cannot differ.
+pub(super) fn build() -> (Router<Arc<Node>>, OpenApi) {
+    generate::on_error(|error| panic!("a route is described wrongly: {error}"));
+    generate::in_context(|context| {
+        let mut replies = SchemaSettings::draft2020_12().for_serialize();
+        replies.definitions_path = "#/components/schemas/".into();
+        context.schema = replies.into_generator();
+    });
+    let mut api = OpenApi::default();
+    (routes::all().finish_api_with(&mut api, preface), api)
+}
+
+fn preface(api: TransformOpenApi<'_>) -> TransformOpenApi<'_> {
+    let key = SecurityScheme::Http {
+        scheme: "bearer".into(),
+        bearer_format: None,
+        description: Some("An agent's or an admin's key, from `lasthop keys create`.".into()),
+        extensions: Default::default(),
+    };
+    api.title("lasthop")
+        .version(env!("CARGO_PKG_VERSION"))
+        .summary("Safe, accountable delivery of A2A push notifications")
+        .description("Agents call this API. Owners talk to their agent, never to lasthop.")
+        .security_scheme(KEY, key)
+}
+
+/// What a route says of itself besides its handler's types.
+pub(super) trait Describe: Sized {
+    /// It can answer this error.
+    fn fails(self, status: u16, when: &str) -> Self;
+
+    /// It reads the fields of `T` as headers.
+    fn headers<T: JsonSchema>(self) -> Self;
+
+    /// It takes an agent's key.
+    fn for_an_agent(self) -> Self {
+        self.fails(403, "The key is an admin's, which only reads and replays.")
+    }
+
+    /// It takes an agent's key and `Lasthop-Owner`.
+    fn for_an_owner(self) -> Self;
+}
+
+impl Describe for TransformOperation<'_> {
+    fn fails(mut self, status: u16, when: &str) -> Self {
+        generate::in_context(|context| fails(context, self.inner_mut(), status, when));
+        self
+    }
+
+    fn headers<T: JsonSchema>(mut self) -> Self {
+        generate::in_context(|context| {
+            reads(
+                context,
+                self.inner_mut(),
+                input::<T>(),
+                ParamLocation::Header,
+            );
+        });
+        self
+    }
+
+    fn for_an_owner(self) -> Self {
+        self.for_an_agent().parameter_untyped(OWNER, |mut header| {
+            header.inner_mut().parameter_data_mut().required = true;
+            header
+        })
+    }
+}
+
+impl OperationInput for Caller {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        operation.security.push([(KEY.into(), Vec::new())].into());
+        let headers = json_schema!({"properties": {OWNER: {
+            "description": "The caller whom the agent acts for, in percent-encoded UTF-8. \
+                            It narrows the request to that owner.",
+            "type": "string",
+            "pattern": "^([ -$&-~]|%[0-9A-Fa-f]{2})+$",
+            "examples": ["acme"],
+        }}});
+        reads(context, operation, headers, ParamLocation::Header);
+        fails(context, operation, 400, "The request is refused as it is.");
+        fails(context, operation, 401, "The key is missing or not valid.");
+        fails(context, operation, 503, "The store is unavailable.");
+    }
+}
+
+impl<T: JsonSchema> OperationInput for Path<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        reads(context, operation, input::<T>(), ParamLocation::Path);
+    }
+}
+
+impl<T: JsonSchema> OperationInput for Query<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        reads(context, operation, input::<T>(), ParamLocation::Query);
+    }
+}
+
+impl<T: JsonSchema> OperationInput for Body<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        let body = RequestBody {
+            content: [("application/json".into(), media(input::<T>()))].into(),
+            required: true,
+            ..RequestBody::default()
+        };
+        set_body(context, operation, body);
+        fails(context, operation, 408, "The body did not arrive in time.");
+        fails(context, operation, 413, "The body is too large.");
+    }
+}
+
+/// Which errors a route has is said by its extractors and by [`Describe::fails`].
+impl OperationOutput for ApiError {
+    type Inner = ErrorBody;
+}
+
+impl<T: JsonSchema> OperationOutput for Accepted<T> {
+    type Inner = T;
+
+    fn inferred_responses(context: &mut GenContext, operation: &mut Operation) -> Replies {
+        let reply = Json::<T>::operation_response(context, operation);
+        vec![(Some(StatusCode::Code(202)), reply.unwrap_or_default())]
+    }
+}
+
+impl OperationOutput for events::Reply {
+    type Inner = Self;
+
+    fn inferred_responses(context: &mut GenContext, _: &mut Operation) -> Replies {
+        let schema = context.schema.subschema_for::<Self>();
+        let not_kept = "The task has no config to deliver to, and the event is not kept.";
+        vec![
+            reply(200, not_kept, JSON, schema.clone()),
+            reply(202, "The event is committed.", JSON, schema),
+        ]
+    }
+}
+
+impl<T: OperationOutput> OperationOutput for Cached<T> {
+    type Inner = T::Inner;
+
+    fn inferred_responses(context: &mut GenContext, operation: &mut Operation) -> Replies {
+        T::inferred_responses(context, operation)
+    }
+}
+
+impl OperationOutput for OpenMetrics {
+    type Inner = String;
+
+    fn inferred_responses(_: &mut GenContext, _: &mut Operation) -> Replies {
+        let text = json_schema!({"type": "string"});
+        vec![reply(200, "OpenMetrics text.", Self::MEDIA_TYPE, text)]
+    }
+}
+
+impl OperationOutput for Prepared {
+    type Inner = Value;
+
+    fn inferred_responses(_: &mut GenContext, _: &mut Operation) -> Replies {
+        let object = json_schema!({"type": "object"});
+        vec![reply(200, "A JSON document.", JSON, object)]
+    }
+}
+
+type Replies = Vec<(Option<StatusCode>, Response)>;
+
+/// What is read may leave out a field that would be written as null, so it has its own generator.
+fn input<T: JsonSchema>() -> Schema {
+    let settings = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
+    settings.into_generator().subschema_for::<T>()
+}
+
+fn reads(context: &mut GenContext, operation: &mut Operation, fields: Schema, at: ParamLocation) {
+    let parameters = parameters_from_schema(context, fields, at);
+    add_parameters(context, operation, parameters);
+}
+
+fn fails(context: &mut GenContext, operation: &mut Operation, status: u16, when: &str) {
+    let (_, error) = reply(
+        status,
+        when,
+        JSON,
+        context.schema.subschema_for::<ErrorBody>(),
+    );
+    let replies = &mut operation.responses.get_or_insert_default().responses;
+    replies.insert(StatusCode::Code(status), ReferenceOr::Item(error));
+    replies.sort_keys();
+}
+
+fn reply(status: u16, what: &str, format: &str, schema: Schema) -> (Option<StatusCode>, Response) {
+    let reply = Response {
+        description: what.into(),
+        content: [(format.into(), media(schema))].into(),
+        ..Response::default()
+    };
+    (Some(StatusCode::Code(status)), reply)
+}
+
+fn media(json_schema: Schema) -> MediaType {
+    let schema = SchemaObject {
+        json_schema,
+        example: None,
+        external_docs: None,
+    };
+    MediaType {
+        schema: Some(schema),
+        ..MediaType::default()
+    }
+}
+
+const JSON: &str = "application/json";
+const KEY: &str = "key";
+const OWNER: &str = "Lasthop-Owner";
