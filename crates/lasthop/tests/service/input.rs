@@ -23,6 +23,7 @@ on_both_engines! {
             (&api, "/v1/events?wait=1h", &good, 400, "wait"),
             (&api, "/v1/events?confg=c", &good, 400, "confg"),
             (&api.owner("%FF"), "/v1/events", &good, 400, "Lasthop-Owner"),
+            (&api.owner("100%"), "/v1/events", &good, 400, "Lasthop-Owner"),
             (&api.owner("a%00"), "/v1/events", &good, 400, "Lasthop-Owner"),
             (&api.owner(""), "/v1/events", &good, 400, "Lasthop-Owner"),
             (&api.with("lasthop-owner", "zeta"), "/v1/events", &good, 400, "twice"),
@@ -106,6 +107,10 @@ on_both_engines! {
         assert_eq!(first["configs"], json!(created[..2]));
         let rest = api.get(&format!("{path}?pageToken={}", first["nextPageToken"].as_str().unwrap()));
         assert_eq!(rest.expect(200), json!({"configs": [created[2]], "nextPageToken": ""}));
+
+        assert_eq!(api.get(&format!("{path}?agent=bot")).expect(200)["configs"], json!(created));
+        api.get(&format!("{path}?agent=another")).refused(404, "task_not_found");
+        api.get(&format!("{path}?agent=%00")).refused(400, "invalid_name");
     }
 }
 

@@ -78,8 +78,11 @@ impl FromRequestParts<Arc<Node>> for Caller {
 
 fn decode_owner(text: &str) -> Result<Name> {
     let message = "The Lasthop-Owner header must be percent-encoded UTF-8.";
-    let owner = percent_decode_str(text).decode_utf8();
-    let owner = owner.map_err(|_| ApiError::invalid("invalid_header", message))?;
+    // A stray `%` shows a client that does not encode, whose `a%62` would act for `ab`.
+    let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
+    let owner = percent_decode_str(text).decode_utf8().ok();
+    let owner = owner.filter(|_| text.split('%').skip(1).all(is_escape));
+    let owner = owner.ok_or_else(|| ApiError::invalid("invalid_header", message))?;
     Ok(Name::parse("the Lasthop-Owner header", &owner)?)
 }
 

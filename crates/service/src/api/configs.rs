@@ -75,6 +75,7 @@ pub(super) struct Paging {
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Scope {
     /// For an admin, since agents may share a task id.
+    #[schemars(with = "Option<Name>")]
     agent: Option<String>,
 }
 
@@ -184,12 +185,15 @@ pub(super) async fn delete(
 /// The task's configs that this caller may read.
 async fn visible(node: &Node, caller: &Caller, task: &str, scope: &Scope) -> Result<Vec<Config>> {
     let (id, owner) = (Name::task_id(task)?, caller.owner.clone());
+    let asked = extract::name("`agent`", &scope.agent)?;
     let Some(agent) = caller.agent.clone() else {
-        let agent = extract::name("`agent`", &scope.agent)?;
         let all =
-            (node.database).read(move |tx| configs::list(tx, &id, agent.as_ref(), owner.as_ref()));
+            (node.database).read(move |tx| configs::list(tx, &id, asked.as_ref(), owner.as_ref()));
         return Ok(all.await?);
     };
+    if asked.is_some_and(|asked| asked != agent) {
+        return Err(Refusal::NoSuchTask.into());
+    }
     let (task, owner) = (Task { agent, id }, caller.owner()?.clone());
     let own = node.database.read(move |tx| {
         if !tasks::is_owner(tx, &task, &owner)? {

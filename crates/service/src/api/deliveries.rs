@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::auth::Caller;
 use super::extract::{self, LARGEST_PAGE, Path, Query, USUAL_PAGE, bad_query, given};
 use super::reply::Accepted;
-use super::schemas::{PageSize, PageToken};
+use super::schemas::{Origin, PageSize, PageToken, States, TaskId};
 use super::{ApiError, App, Result};
 use crate::db::{self, Tx};
 use crate::ids::{DeliveryId, Millis, Name, Serial};
@@ -21,24 +21,27 @@ use crate::store::replay::{self, Replayed};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Search {
-    /// The task's id.
+    #[schemars(with = "Option<TaskId>")]
     task: Option<String>,
     /// The owner.
+    #[schemars(with = "Option<Name>")]
     owner: Option<String>,
     /// The agent.
+    #[schemars(with = "Option<Name>")]
     agent: Option<String>,
     /// The config's id.
+    #[schemars(with = "Option<Name>")]
     config: Option<String>,
-    /// Any of `pending`, `delivered`, `denied`, `dead` and `canceled`, joined by commas.
-    #[schemars(example = &"dead,denied")]
+    #[schemars(with = "Option<States>")]
     state: Option<String>,
     /// The receiver's origin.
-    #[schemars(example = &"https://hooks.example.com")]
+    #[schemars(with = "Option<Origin>")]
     destination: Option<String>,
-    /// The event was accepted at this time or later, as RFC 3339.
-    #[schemars(example = &"2027-01-05T10:00:00Z")]
+    /// The event was accepted at this time or later.
+    #[schemars(with = "Option<Millis>")]
     since: Option<String>,
     /// The event was accepted before this time.
+    #[schemars(with = "Option<Millis>")]
     until: Option<String>,
     #[schemars(with = "Option<PageSize>")]
     #[serde(alias = "pageSize", alias = "limit")]

@@ -26,8 +26,7 @@ pub(super) struct Options {
     /// Deliver to the config with this id only.
     #[schemars(with = "Option<Name>")]
     config: Option<String>,
-    /// Answer with the states after each first attempt, or when this time is up. 60s at most.
-    #[schemars(example = &"5s")]
+    #[schemars(with = "Option<schemas::Wait>")]
     wait: Option<String>,
 }
 

@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use aide::generate::{self, GenContext};
 use aide::openapi::{
-    MediaType, OpenApi, Operation, ReferenceOr, RequestBody, Response, SchemaObject,
-    SecurityScheme, StatusCode,
+    MediaType, OpenApi, Operation, Parameter, ParameterSchemaOrContent, ReferenceOr, RequestBody,
+    Response, SchemaObject, SecurityScheme, StatusCode,
 };
 use aide::operation::{ParamLocation, add_parameters, parameters_from_schema, set_body};
 use aide::transform::{TransformOpenApi, TransformOperation};
@@ -20,7 +20,7 @@ use super::error::ErrorBody;
 use super::extract::{Body, Path, Query};
 use super::operations::{Cached, OpenMetrics, Prepared};
 use super::reply::Accepted;
-use super::{ApiError, events, routes};
+use super::{ApiError, events, routes, schemas};
 use crate::service::Node;
 
 /// The description, as JSON.
@@ -64,6 +64,9 @@ pub(super) trait Describe: Sized {
     /// It reads the fields of `T` as headers.
     fn headers<T: JsonSchema>(self) -> Self;
 
+    /// A query parameter that is empty counts as absent.
+    fn ignores_empty(self, names: &[&str]) -> Self;
+
     /// It takes an agent's key.
     fn for_an_agent(self) -> Self {
         self.fails(403, "The key is an admin's, which only reads and replays.")
@@ -91,6 +94,15 @@ impl Describe for TransformOperation<'_> {
         self
     }
 
+    fn ignores_empty(self, names: &[&str]) -> Self {
+        names.iter().fold(self, |operation, name| {
+            operation.parameter_untyped(name, |mut parameter| {
+                allow_empty(parameter.inner_mut());
+                parameter
+            })
+        })
+    }
+
     fn for_an_owner(self) -> Self {
         self.for_an_agent().parameter_untyped(OWNER, |mut header| {
             header.inner_mut().parameter_data_mut().required = true;
@@ -102,13 +114,7 @@ impl Describe for TransformOperation<'_> {
 impl OperationInput for Caller {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
         operation.security.push([(KEY.into(), Vec::new())].into());
-        let headers = json_schema!({"properties": {OWNER: {
-            "description": "The caller whom the agent acts for, in percent-encoded UTF-8. \
-                            It narrows the request to that owner.",
-            "type": "string",
-            "pattern": "^([ -$&-~]|%[0-9A-Fa-f]{2})+$",
-            "examples": ["acme"],
-        }}});
+        let headers = json_schema!({"properties": {OWNER: input::<schemas::Owner>()}});
         reads(context, operation, headers, ParamLocation::Header);
         fails(context, operation, 400, "The request is refused as it is.");
         fails(context, operation, 401, "The key is missing or not valid.");
@@ -205,6 +211,21 @@ fn input<T: JsonSchema>() -> Schema {
 fn reads(context: &mut GenContext, operation: &mut Operation, fields: Schema, at: ParamLocation) {
     let parameters = parameters_from_schema(context, fields, at);
     add_parameters(context, operation, parameters);
+}
+
+/// Few validators heed `allowEmptyValue`, so the pattern says it too.
+fn allow_empty(parameter: &mut Parameter) {
+    if let Parameter::Query {
+        allow_empty_value, ..
+    } = parameter
+    {
+        *allow_empty_value = Some(true);
+    }
+    if let ParameterSchemaOrContent::Schema(schema) = &mut parameter.parameter_data_mut().format
+        && let Some(Value::String(pattern)) = schema.json_schema.get_mut("pattern")
+    {
+        pattern.insert_str(0, r"^\s*$|");
+    }
 }
 
 fn fails(context: &mut GenContext, operation: &mut Operation, status: u16, when: &str) {

@@ -32,12 +32,14 @@ fn config_routes() -> Routes {
         op.id("listConfigs")
             .summary("List a task's configs, oldest first")
             .description(AGENT_NAMES_OWNER)
+            .ignores_empty(&["agent", "pageSize", "pageToken"])
             .fails(404, NO_TASK)
     });
     let get = get_with(configs::get, |op| {
         op.id("getConfig")
             .summary("Read a config")
             .description(AGENT_NAMES_OWNER)
+            .ignores_empty(&["agent"])
             .fails(404, "This owner has no such task or config.")
     });
     let delete = delete_with(configs::delete, |op| {
@@ -88,6 +90,7 @@ fn event_routes() -> Routes {
         op.id("submitEvent")
             .summary("Queue an event for each of its task's configs")
             .headers::<events::Headers>()
+            .ignores_empty(&["wait"])
             .for_an_agent()
             .fails(409, "The `Idempotency-Key` was used for another request.")
             .fails(429, "An owner has too many pending deliveries.")
@@ -99,12 +102,22 @@ fn delivery_routes() -> Routes {
     let list = get_with(deliveries::list, |op| {
         op.id("listDeliveries")
             .summary("Search deliveries, newest first")
-            .description("An empty filter is ignored.")
+            .ignores_empty(&[
+                "task",
+                "owner",
+                "agent",
+                "config",
+                "destination",
+                "since",
+                "until",
+            ])
+            .ignores_empty(&["state", "page_size", "page_token"])
     });
     let replay_all = post_with(deliveries::replay_all, |op| {
         op.id("replayDeliveries")
             .summary("Replay a page of what the filters match, oldest first")
-            .description("Without `state`, that is `dead,denied`. An empty filter is a 400.")
+            .description("Without `state`, that is `dead,denied`.")
+            .ignores_empty(&["state", "page_size", "page_token"])
     });
     let get = get_with(deliveries::get, |op| {
         op.id("getDelivery")

@@ -2,6 +2,7 @@
 
 use lasthop_settings::describe;
 use schemars::{Schema, json_schema};
+use serde_json::json;
 
 use crate::ids::{DeliveryId, Millis, Name};
 
@@ -26,12 +27,56 @@ describe!(DeliveryId: {"type": "string", "pattern": "^dlv_[0-9a-fA-F]{16}$"});
 
 describe!(Millis: {"type": "string", "format": "date-time"});
 
+pub(super) struct Owner;
+
+describe!(Owner: {
+    "description": "The caller whom the agent acts for, in percent-encoded UTF-8: 512 bytes at most, \
+                    with no control characters. It narrows the request to that owner.",
+    "type": "string",
+    "pattern": percent_encoded_name(),
+    "examples": ["acme"],
+});
+
+/// RFC 3629's table of UTF-8, less the control characters, in escapes of either case.
+fn percent_encoded_name() -> String {
+    let visible = "[!-$&-~]|%(2[1-9A-Fa-f]|[3-6]_|7[0-9A-Ea-e])\
+        |%([Cc]2%[ABab]_|([Cc][3-9A-Fa-f]|[Dd]_)@)\
+        |%[Ee](0%[ABab]_|[1-9A-CEFa-cef]@|[Dd]%[89]_)@\
+        |%[Ff](0%[9ABab]_|[1-3]@|4%8_)@@";
+    let visible = visible
+        .replace('@', "%[89ABab]_")
+        .replace('_', "[0-9A-Fa-f]");
+    format!("^(( |%20)*({visible}))+( |%20)*$")
+}
+
+pub(super) struct States;
+
+describe!(States: {
+    "description": "States, joined by commas.",
+    "type": "string",
+    "pattern": format!("^({0})(,({0}))*$", "pending|delivered|denied|dead|canceled"),
+    "examples": ["dead,denied"],
+});
+
+pub(super) struct Origin;
+
+describe!(Origin: {"type": "string", "pattern": WEB_URL, "examples": ["https://hooks.example.com"]});
+
+pub(super) struct Wait;
+
+describe!(Wait: {
+    "description": "Answer with the states after each first attempt, or when this time is up. 60s at most.",
+    "type": "string",
+    "pattern": "^([1-9][0-9]{0,3}ms|([1-9]|[1-5][0-9]|60)s|1m)$",
+    "examples": ["5s"],
+});
+
 pub(super) struct PageToken;
 
 describe!(PageToken: {
     "description": "The token that the previous page gave.",
     "type": "string",
-    "pattern": "^([0-7][0-9a-fA-F]{15})?$",
+    "pattern": "^[0-7][0-9a-fA-F]{15}$",
 });
 
 pub(super) struct PageSize;
@@ -66,7 +111,7 @@ fn config() -> Schema {
     json_schema!({
         "type": "object",
         "properties": {
-            "url": {"description": "Where pushes go: an http or https URL.", "type": "string"},
+            "url": {"description": "Where pushes go: an http or https URL.", "type": "string", "pattern": WEB_URL},
             "id": text("Without one, an id is generated."),
             "token": secret("Sent in `A2A-Notification-Token`."),
             "authentication": {
@@ -93,7 +138,7 @@ pub(super) struct Event;
 describe!(Event: {
     "title": "Event",
     "description": "An A2A 1.0 `StreamResponse`, or a 0.3 object with `kind`, that names its task. \
-                    It is delivered byte for byte.",
+                    Its fields may be in snake case too. It is delivered byte for byte.",
     "anyOf": [
         wrapped("task", "id"),
         wrapped("message", "taskId"),
@@ -105,9 +150,15 @@ describe!(Event: {
     "examples": [{"statusUpdate": {"taskId": "t-1", "status": {"state": "TASK_STATE_WORKING"}}}],
 });
 
+/// The event has this payload and no other.
 fn wrapped(field: &str, id: &str) -> Schema {
     let payload = json_schema!({"type": "object", "properties": {id: task_id()}, "required": [id]});
-    json_schema!({"type": "object", "properties": {field: payload}, "required": [field]})
+    let mut properties = json!({"kind": {"type": "null"}});
+    for other in ["task", "message", "statusUpdate", "artifactUpdate"] {
+        properties[other] = json!({"type": "null"});
+    }
+    properties[field] = payload.into();
+    json_schema!({"type": "object", "properties": properties, "required": [field]})
 }
 
 fn of_kind(kind: Schema, id: &str) -> Schema {
@@ -121,6 +172,8 @@ fn of_kind(kind: Schema, id: &str) -> Schema {
 fn task_id() -> Schema {
     <TaskId as schemars::JsonSchema>::json_schema(&mut Default::default())
 }
+
+const WEB_URL: &str = "^[Hh][Tt][Tt][Pp][Ss]?://.";
 
 /// No control character, and not only white space.
 const NAME: &str = r"^[^\x00-\x1f\x7f-\x9f]*[^\x00-\x1f\x7f-\x9f\s][^\x00-\x1f\x7f-\x9f]*$";
