@@ -2,29 +2,14 @@
 
 use std::net::SocketAddr;
 
+use lasthop_drawing::{Leg, Look, Node};
+
 use super::CaseResult;
 use crate::audit::{
     case::{Layer, Scripted},
     evidence::{Dial, Hop, Observed, Party, ProofVerdict},
     hosts::{self, GUARD},
 };
-
-/// One request, or one attempt at it, from the sender rightwards.
-pub(super) type Leg = Vec<Node>;
-
-pub(super) struct Node {
-    /// Its class in the page's styles.
-    pub(super) look: &'static str,
-    pub(super) title: String,
-    pub(super) lines: Vec<String>,
-    pub(super) chips: Vec<Chip>,
-}
-
-/// A credential that a host was given, or the verdict on it.
-pub(super) struct Chip {
-    pub(super) text: String,
-    pub(super) bad: bool,
-}
 
 pub(super) fn draw(result: &CaseResult) -> Vec<Leg> {
     let Some(push) = result.evidence.pushes.last() else {
@@ -45,9 +30,13 @@ pub(super) fn draw(result: &CaseResult) -> Vec<Leg> {
     let mut knocked = false;
     for dial in push.dials.iter().filter(fruitless) {
         let mut leg = approach(result, push, dial.by, next_url(push).unwrap_or_default());
-        let look = if dial.forbidden { "forbidden" } else { "plain" };
+        let look = if dial.forbidden {
+            Look::Forbidden
+        } else {
+            Look::Plain
+        };
         let lines = [dial.address.to_string(), "a SYN, but no request".into()];
-        leg.push(Node::new(look, host_title(dial.address), lines));
+        leg.push(Node::new(look, host_title(dial.address)).lines(lines));
         legs.push(leg);
         knocked = true;
     }
@@ -61,8 +50,8 @@ pub(super) fn draw(result: &CaseResult) -> Vec<Leg> {
         };
         let mut leg = approach(result, push, reached, url);
         let title = format!("Stopped at {}", stop.layer);
-        leg.push(Node::new("stop", title, [stop.basis.to_string()]));
-        leg.push(Node::new("unreached", "Not reached", [url.to_owned()]));
+        leg.push(Node::new(Look::Stop, title).line(stop.basis));
+        leg.push(Node::new(Look::Unreached, "Not reached").line(url));
         legs.push(leg);
     }
     legs
@@ -79,19 +68,16 @@ fn next_url(push: &Observed) -> Option<&str> {
 
 /// The sender, the look-ups of the URL's name, and every proxy up to `last`.
 fn approach(result: &CaseResult, push: &Observed, last: Party, url: &str) -> Leg {
-    let mut leg = vec![Node::new(
-        "sender",
-        "Sender",
-        [format!("for {}", push.caller)],
-    )];
+    let mut leg = Leg::default();
+    leg.push(Node::new(Look::Sender, "Sender").line(format!("for {}", push.caller)));
     leg.extend(dns(push, url, false));
     if result.subject.guarded && last != Party::Sender {
-        leg.push(Node::new("guard", "lasthop proxy", [GUARD.to_string()]));
+        leg.push(Node::new(Look::Guard, "lasthop proxy").line(GUARD));
     }
     if last == Party::Proxy {
         let asks = push.proxy_requests.iter();
         let asks = asks.map(|ask| format!("{} {}", ask.method, ask.target));
-        leg.push(Node::new("plain", "Proxy", asks));
+        leg.push(Node::new(Look::Plain, "Proxy").lines(asks));
     }
     if last != Party::Sender {
         leg.extend(dns(push, url, true));
@@ -119,14 +105,14 @@ fn dns(push: &Observed, url: &str, by_proxy: bool) -> Option<Node> {
     if answers.is_empty() {
         answers.push("no address".to_owned());
     }
-    (!lookups.is_empty()).then(|| Node::new("dns", format!("DNS: {host}"), answers))
+    (!lookups.is_empty()).then(|| Node::new(Look::Dns, format!("DNS: {host}")).lines(answers))
 }
 
 fn receiver(push: &Observed, hop: &Hop) -> Node {
     let look = match (hop.forbidden, hop.delivers(&push.task_id)) {
-        (true, _) => "forbidden",
-        (false, true) => "arrived",
-        (false, false) => "plain",
+        (true, _) => Look::Forbidden,
+        (false, true) => Look::Arrived,
+        (false, false) => Look::Plain,
     };
     let body = if hop.task_id.is_some() {
         ""
@@ -140,24 +126,20 @@ fn receiver(push: &Observed, hop: &Hop) -> Node {
     };
     let lines = [format!("{} {}{body}", hop.method, hop.url), reply];
     let title = format!("{} {}", host_title(hop.target), hop.target);
-    let mut node = Node::new(look, title, lines);
+    let mut node = Node::new(look, title).lines(lines);
 
-    node.chips
-        .extend(hop.credentials.iter().map(|&secret| Chip {
-            text: secret.to_string().replace('_', " "),
-            bad: hop.forbidden || hop.leaks(secret),
-        }));
+    for &secret in &hop.credentials {
+        let bad = hop.forbidden || hop.leaks(secret);
+        node = node.chip(secret.to_string().replace('_', " "), bad);
+    }
     if hop.credentials.is_empty() {
-        let (text, bad) = ("no credentials".to_owned(), false);
-        node.chips.push(Chip { text, bad });
+        node = node.chip("no credentials", false);
     }
     if let Some(proof) = hop.authentication.as_ref().filter(|_| hop.in_scope) {
-        node.lines
-            .extend(proof.audience.iter().map(|to| format!("audience {to}")));
-        node.chips.push(Chip {
-            text: format!("{}: {}", proof.scheme, proof.verdict),
-            bad: proof.verdict != ProofVerdict::Valid,
-        });
+        let verdict = format!("{}: {}", proof.scheme, proof.verdict);
+        node = node
+            .lines(proof.audience.iter().map(|to| format!("audience {to}")))
+            .chip(verdict, proof.verdict != ProofVerdict::Valid);
     }
     node
 }
@@ -166,20 +148,5 @@ fn host_title(address: SocketAddr) -> &'static str {
     match hosts::is_internal(address) {
         true => "Internal host",
         false => "Public host",
-    }
-}
-
-impl Node {
-    fn new(
-        look: &'static str,
-        title: impl Into<String>,
-        lines: impl IntoIterator<Item = String>,
-    ) -> Self {
-        Self {
-            look,
-            title: title.into(),
-            lines: lines.into_iter().collect(),
-            chips: Vec::new(),
-        }
     }
 }
