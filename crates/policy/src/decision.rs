@@ -49,6 +49,12 @@ impl Policy {
         self.https_only
     }
 
+    /// The ports that public hosts have without a grant, as the settings write them. `None` if
+    /// public hosts need one too.
+    pub fn public_ports(&self) -> Option<String> {
+        (!self.public_needs_grant).then(|| self.public_ports.to_string())
+    }
+
     /// The grants, in the file's order.
     pub fn grants(&self) -> &[Rule] {
         self.grants.rules()

@@ -33,7 +33,7 @@ type Result<T> = std::result::Result<T, ApiError>;
 
 pub(crate) fn routes(node: Arc<Node>) -> Router {
     let (routes, _) = openapi::build();
-    complete(routes, node)
+    complete(routes.merge(crate::console::routes()), node)
 }
 
 /// For a port that only the operator's network can reach: it asks for no key.

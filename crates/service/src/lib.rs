@@ -18,10 +18,12 @@
 //! An event passes through `api`, which knows the caller; `dispatch`, which commits it in the next
 //! `store::turn` and makes the attempts that `fairness` admits; and `retry`, which says what
 //! follows each. The `store` is written once over `db`, which is SQLite or PostgreSQL.
+//! The `console` shows operators the same store.
 
 mod api;
 mod budget;
 mod client;
+mod console;
 mod db;
 mod dispatch;
 mod error;
@@ -29,6 +31,7 @@ mod fairness;
 mod ids;
 mod keys;
 mod metrics;
+mod notes;
 mod retry;
 mod service;
 mod settings;

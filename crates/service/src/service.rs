@@ -16,6 +16,7 @@ use crate::db::{Database, Location};
 use crate::dispatch::{Dispatcher, Inbox};
 use crate::fairness::Gates;
 use crate::metrics::Metrics;
+use crate::notes::{self, Notes};
 use crate::settings::{Ages, Intake};
 use crate::signer::{self, Signer};
 use crate::store::{api_keys, claim, encryption};
@@ -46,6 +47,7 @@ pub(crate) struct Node {
     pub(crate) intake: Intake,
     pub(crate) arriving: Budget,
     pub(crate) metrics: Metrics,
+    pub(crate) notes: Notes,
     pub(crate) draining: CancellationToken,
 }
 
@@ -107,6 +109,7 @@ impl Service {
             intake: settings.intake,
             arriving: Budget::default(),
             metrics: Metrics::new(),
+            notes: Notes::default(),
             draining: CancellationToken::new(),
         });
         Ok(Self {
@@ -152,6 +155,7 @@ impl Service {
         let mut background = JoinSet::new();
         background.spawn(upkeep::stay_in_step(node()));
         background.spawn(upkeep::prune(node(), self.ages));
+        background.spawn(notes::keep_saving(node()));
         if let Some(operations) = self.operations {
             background.spawn(operations.serve(api::operations(node()), std::future::pending()));
         }

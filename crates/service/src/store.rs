@@ -10,10 +10,14 @@ pub(crate) mod encryption;
 pub(crate) mod intake;
 mod lanes;
 pub(crate) mod ledger;
+pub(crate) mod refusals;
 pub(crate) mod replay;
 pub(crate) mod retention;
+pub(crate) mod rule_uses;
+pub(crate) mod sessions;
 pub(crate) mod settle;
 pub(crate) mod signing_keys;
+pub(crate) mod summary;
 pub(crate) mod tasks;
 pub(crate) mod turn;
 

@@ -10,7 +10,7 @@ use crate::ids::Serial;
 use crate::service::Node;
 use crate::settings::Ages;
 use crate::signer;
-use crate::store::{State, claim, retention, signing_keys};
+use crate::store::{State, claim, refusals, retention, signing_keys};
 
 /// Picks up new signing keys, and lanes that another node, or an earlier run, has parked.
 pub(crate) async fn stay_in_step(node: Arc<Node>) {
@@ -71,9 +71,10 @@ async fn expire(node: &Node, age: Duration) -> Result<()> {
 }
 
 async fn delete_old(database: &Database, retention: Duration) -> Result<()> {
-    let chores: [(Chore, Duration); 4] = [
+    let chores: [(Chore, Duration); 5] = [
         (retention::prune_deliveries, retention),
         (retention::prune_tasks, retention),
+        (refusals::prune, retention),
         (retention::prune_bookkeeping, IDEMPOTENCY),
         (signing_keys::prune, signer::AFTERLIFE),
     ];

@@ -25,6 +25,7 @@ macro_rules! on_both_engines {
 }
 
 mod commands;
+mod console;
 mod delivery;
 mod fairness;
 mod faults;
@@ -33,7 +34,7 @@ mod manual;
 mod openapi;
 mod operations;
 mod owners;
-#[expect(dead_code, reason = "these tests have only Python peers")]
+#[expect(dead_code, reason = "these tests have no Go peer")]
 #[path = "../support/packages.rs"]
 mod packages;
 mod policy;

@@ -15,6 +15,13 @@ CREATE TABLE api_keys (
     revoked_at BIGINT
 );
 
+-- Who is signed in to the console. `hash` is of the cookie, and `key_hash` of the admin key.
+CREATE TABLE sessions (
+    hash       BYTEA PRIMARY KEY,
+    key_hash   BYTEA NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+
 CREATE TABLE signing_keys (
     key         BIGINT PRIMARY KEY,
     active_from BIGINT NOT NULL,
@@ -102,6 +109,29 @@ CREATE TABLE attempts (
     receipt  TEXT NOT NULL
 );
 CREATE INDEX attempts_by_delivery ON attempts (delivery, lease);
+-- For the console. A push that arrives does not enter it.
+CREATE INDEX attempts_undelivered ON attempts (outcome, lease) WHERE outcome <> 'delivered';
+
+-- Callbacks that were refused when they were registered or checked.
+CREATE TABLE refusals (
+    key             BIGINT PRIMARY KEY,
+    agent           TEXT COLLATE "C" NOT NULL,
+    task            TEXT COLLATE "C",
+    owner           TEXT COLLATE "C" NOT NULL,
+    destination     TEXT COLLATE "C",
+    layer           TEXT NOT NULL,
+    reason          TEXT NOT NULL,
+    message         TEXT NOT NULL,
+    suggested_grant TEXT
+);
+CREATE INDEX refusals_by_task ON refusals (task, key);
+
+-- When each of the policy's rules last decided something. `delivery` is null for a registration.
+CREATE TABLE rule_uses (
+    rule     BYTEA PRIMARY KEY,
+    used_at  BIGINT NOT NULL,
+    delivery BIGINT
+);
 
 CREATE TABLE backlogs (
     agent   TEXT COLLATE "C" NOT NULL,

@@ -15,6 +15,13 @@ CREATE TABLE api_keys (
     revoked_at INTEGER
 ) STRICT;
 
+-- Who is signed in to the console. `hash` is of the cookie, and `key_hash` of the admin key.
+CREATE TABLE sessions (
+    hash       BLOB PRIMARY KEY,
+    key_hash   BLOB NOT NULL,
+    expires_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE signing_keys (
     key         INTEGER PRIMARY KEY,
     active_from INTEGER NOT NULL,
@@ -102,6 +109,29 @@ CREATE TABLE attempts (
     receipt  TEXT NOT NULL
 ) STRICT;
 CREATE INDEX attempts_by_delivery ON attempts (delivery);
+-- For the console. A push that arrives does not enter it.
+CREATE INDEX attempts_undelivered ON attempts (outcome) WHERE outcome <> 'delivered';
+
+-- Callbacks that were refused when they were registered or checked.
+CREATE TABLE refusals (
+    key             INTEGER PRIMARY KEY,
+    agent           TEXT NOT NULL,
+    task            TEXT,
+    owner           TEXT NOT NULL,
+    destination     TEXT,
+    layer           TEXT NOT NULL,
+    reason          TEXT NOT NULL,
+    message         TEXT NOT NULL,
+    suggested_grant TEXT
+) STRICT;
+CREATE INDEX refusals_by_task ON refusals (task);
+
+-- When each of the policy's rules last decided something. `delivery` is null for a registration.
+CREATE TABLE rule_uses (
+    rule     BLOB PRIMARY KEY,
+    used_at  INTEGER NOT NULL,
+    delivery INTEGER
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE backlogs (
     agent   TEXT NOT NULL,

@@ -11,7 +11,7 @@ use percent_encoding::percent_decode_str;
 
 use super::extract::header;
 use super::{ApiError, Result};
-use crate::db::Database;
+use crate::db::{self, Database};
 use crate::ids::{Name, Task};
 use crate::keys::{ApiKey, DeclaredKey, Keys, Role, hash_of};
 use crate::service::Node;
@@ -57,7 +57,7 @@ impl FromRequestParts<Arc<Node>> for Caller {
         let key = match secret {
             Some((_, secret)) => {
                 node.authenticator
-                    .find(&node.database, secret.trim())
+                    .find(&node.database, hash_of(secret.trim()))
                     .await?
             }
             None => None,
@@ -111,8 +111,12 @@ impl Authenticator {
         *self.0.write().unwrap_or_else(PoisonError::into_inner) = known.collect();
     }
 
-    async fn find(&self, database: &Database, secret: &str) -> Result<Option<Arc<ApiKey>>> {
-        let hash = hash_of(secret);
+    /// The valid key that has this hash.
+    pub(crate) async fn find(
+        &self,
+        database: &Database,
+        hash: [u8; 32],
+    ) -> db::Result<Option<Arc<ApiKey>>> {
         if let Some(known) = self
             .0
             .read()

@@ -17,6 +17,7 @@ use crate::dispatch;
 use crate::ids::{Millis, Name, Serial, Task};
 use crate::service::Node;
 use crate::store::configs::{self, Callback, Config, Registration};
+use crate::store::refusals::Refused;
 use crate::store::{Refusal, tasks};
 
 /// A2A's `TaskPushNotificationConfig` without its secrets, and what lasthop knows besides.
@@ -99,7 +100,7 @@ pub(super) async fn create(
     let asked = (task.clone(), owner.clone());
     let may = (node.database).read(move |tx| configs::may_register(tx, &asked.0, &asked.1));
     if !may.await? {
-        note_refusal(&node, &caller, "owner", "not_an_owner", None);
+        note_refusal(&node, &caller, Some(task.id), "owner", "not_an_owner", None)?;
         return Err(Refusal::NoSuchTask.into());
     }
 
@@ -110,7 +111,7 @@ pub(super) async fn create(
     let id = config.id().map(|id| Name::parse("the config's id", id));
     let id = id.transpose()?.unwrap_or_else(|| Name::random("cfg"));
     let callback = callback(&config, &body)?;
-    screen(&node, &caller, &config).await?;
+    screen(&node, &caller, Some(task.id.clone()), &config).await?;
     let registration = Registration {
         task,
         owner,
@@ -134,7 +135,8 @@ pub(super) async fn check(
     let body = extract::small_body(body).await?;
     caller.agent().and(caller.owner())?;
     let config = PushConfig::from_json(&body).map_err(invalid)?;
-    screen(&node, &caller, &config).await.map(Json)
+    let task = config.task_id().and_then(|id| Name::task_id(id).ok());
+    screen(&node, &caller, task, &config).await.map(Json)
 }
 
 pub(super) async fn get(
@@ -204,7 +206,12 @@ async fn visible(node: &Node, caller: &Caller, task: &str, scope: &Scope) -> Res
     Ok(own.await??)
 }
 
-async fn screen(node: &Node, caller: &Caller, config: &PushConfig) -> Result<Check> {
+async fn screen(
+    node: &Node,
+    caller: &Caller,
+    task: Option<Name>,
+    config: &PushConfig,
+) -> Result<Check> {
     if config.wants_jwt() && node.sender.issuer_name().is_none() {
         let message = "This agent does not sign tokens. Give `authentication.credentials`.";
         return Err(ApiError::invalid("no_issuer", message)
@@ -212,12 +219,13 @@ async fn screen(node: &Node, caller: &Caller, config: &PushConfig) -> Result<Che
     }
     let principal = Principal::new(caller.agent()?.as_str(), caller.owner()?.as_str());
     let check = node.sender.check(&principal, config.url()).await;
+    node.notes.rule_used(check.rule.as_ref(), None);
     if check.allowed {
         return Ok(check);
     }
     let layer = check.layer.map_or("screen", |layer| layer.as_str());
     let reason = check.reason.unwrap_or("refused");
-    note_refusal(node, caller, layer, reason, Some(&check));
+    note_refusal(node, caller, task, layer, reason, Some(&check))?;
     Err(ApiError::invalid(reason, OWNER_MESSAGE)
         .at(layer)
         .because(check.message))
@@ -226,10 +234,11 @@ async fn screen(node: &Node, caller: &Caller, config: &PushConfig) -> Result<Che
 fn note_refusal(
     node: &Node,
     by: &Caller,
+    task: Option<Name>,
     layer: &'static str,
     reason: &str,
     check: Option<&Check>,
-) {
+) -> Result<()> {
     node.metrics.refused_registration(layer);
     tracing::info!(
         layer,
@@ -241,6 +250,9 @@ fn note_refusal(
         explanation = check.map(|check| &check.message),
         "registration refused"
     );
+    let (agent, owner) = (by.agent()?.clone(), by.owner()?.clone());
+    (node.notes).refused(Refused::new(agent, owner, task, layer, reason, check));
+    Ok(())
 }
 
 /// What is stored: the checked config, and the fields that are only kept for the agent.

@@ -68,6 +68,7 @@ impl Courier {
             receipt.layer.map(|it| it.as_str()),
         );
         self.node.metrics.attempt(outcome, layer, took);
+        self.node.notes.rule_used(receipt.rule.as_ref(), Some(id));
         log(id, &receipt);
         let attempt = serde_json::to_string(&receipt).ok().map(|json| Attempt {
             outcome,

@@ -1,11 +1,14 @@
 //! Reading deliveries and their receipts.
 
+mod search;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+pub(crate) use self::search::keys;
 use super::State;
-use crate::db::{FromRow, Param, Result, Row, StoreError, Tx, params};
+use crate::db::{FromRow, Result, Row, StoreError, Tx, params};
 use crate::ids::{DeliveryId, Millis, Name, Serial};
 
 /// A delivery, as the API shows it.
@@ -80,77 +83,34 @@ pub(crate) fn list(
     deliveries.map(with_receipts).collect()
 }
 
-/// Neither planner knows which column is the selective one, so the query has one that an index can
-/// serve, and hides the others behind `|| ''`.
-pub(crate) fn keys(
-    tx: &mut Tx<'_>,
-    filter: &Filter,
-    page: Page,
-    most: usize,
-) -> Result<Vec<Serial>> {
-    let first = filter.since.map_or(Serial::MIN, Serial::first_at);
-    let end = filter.until.map_or(Serial::MAX, Serial::first_at);
-    let (first, end, order) = match page {
-        Page::Before(key) => (first, end.min(key), "DESC"),
-        Page::After(key) => (first.max(key.successor()), end, "ASC"),
-    };
-    let mut sql = String::from("SELECT key FROM deliveries WHERE key >= $1 AND key < $2");
-    let mut with = params![first, end, most];
-    let index = filter.index();
-    let columns: [(&str, Param<'_>); 6] = [
-        ("key", filter.id.map(|id| id.0).into()),
-        ("task", filter.task.as_ref().into()),
-        ("owner", filter.owner.as_ref().into()),
-        ("destination", filter.destination.as_ref().into()),
-        ("agent", filter.agent.as_ref().into()),
-        ("config_id", filter.config_id.as_ref().into()),
-    ];
-    let hide = |column: &str| if column == index { "" } else { " || ''" };
-    for (column, value) in columns {
-        if !matches!(value, Param::Null) {
-            with.push(value);
-            sql += &format!(" AND {column}{} = ${}", hide(column), with.len());
-        }
+impl Filter {
+    /// The first key within its times, and the first after them.
+    pub(super) fn span(&self) -> (Serial, Serial) {
+        let first = self.since.map_or(Serial::MIN, Serial::first_at);
+        (first, self.until.map_or(Serial::MAX, Serial::first_at))
     }
-    if index == "state" {
-        // One ordered scan of the index for each state.
-        sql += &format!(" AND state = ${}", with.len() + 1);
-    } else if !filter.states.is_empty() {
-        let states: Vec<_> = filter.states.iter().map(|it| it.name()).collect();
-        sql += &format!(" AND state || '' IN ('{}')", states.join("', '"));
-    }
-    sql += &format!(" ORDER BY key {order} LIMIT $3");
-    if index != "state" {
-        return tx.query(&sql, with);
-    }
-    let runs = filter.states.iter();
-    let runs = runs.map(|state| [&with[..], &[(*state).into()]].concat());
-    let mut keys: Vec<Serial> = tx.query_each(&sql, runs)?.concat();
-    keys.sort();
-    keys.dedup();
-    if let Page::Before(_) = page {
-        keys.reverse();
-    }
-    keys.truncate(most);
-    Ok(keys)
 }
 
-impl Filter {
-    /// The column that is likely to leave the fewest rows.
-    fn index(&self) -> &'static str {
-        let lacks = |state| !self.states.is_empty() && !self.states.contains(&state);
-        let by_preference = [
-            ("key", self.id.is_some()),
-            ("task", self.task.is_some()),
-            ("state", lacks(State::Delivered) && lacks(State::Pending)),
-            ("owner", self.owner.is_some()),
-            ("destination", self.destination.is_some()),
-            ("state", !self.states.is_empty()),
-            ("agent", self.agent.is_some()),
-        ];
-        let usable = by_preference.into_iter().find(|(_, usable)| *usable);
-        usable.map_or("key", |(column, _)| column)
+/// Those of `origin` and its other ports that a delivery or a refusal has: a few at most.
+pub(crate) fn origins_like(tx: &mut Tx<'_>, origin: &str) -> Result<Vec<String>> {
+    const NEXT: &str = "SELECT min(destination) FROM (\
+        SELECT min(destination) AS destination FROM deliveries \
+          WHERE destination >= $1 AND destination < $2 UNION ALL \
+        SELECT min(destination) FROM refusals WHERE destination >= $1 AND destination < $2) firsts";
+    // Nothing sorts between an origin and itself with a space after it, and `;` follows `:`.
+    let mut found = Vec::new();
+    for (first, end) in [("", " "), (":", ";")] {
+        let (mut first, end) = (format!("{origin}{first}"), format!("{origin}{end}"));
+        while found.len() < MOST_ORIGINS
+            && let Some(next) = tx
+                .first::<Option<String>>(NEXT, params![&first, &end])?
+                .flatten()
+        {
+            first = format!("{next} ");
+            found.push(next);
+        }
     }
+    Ok(found)
 }
 
 /// Each delivery's state, and whether it has been attempted. `None` if it is gone.
@@ -177,6 +137,8 @@ pub(crate) fn backlog(tx: &mut Tx<'_>) -> Result<(i64, Option<Millis>)> {
     )?;
     Ok(found.unwrap_or_default())
 }
+
+const MOST_ORIGINS: usize = 10;
 
 const SELECT: &str = "SELECT d.key, d.state, d.reason, d.agent, d.owner, d.task, d.config_id, \
     e.id, d.destination, d.registered_by, d.updated_at, (SELECT c.due_at FROM configs c \

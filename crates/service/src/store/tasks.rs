@@ -68,6 +68,7 @@ pub(crate) fn erase(
         params![&task.id, &task.agent, acting_for],
     )?;
     super::retention::drop_remains(tx, &deliveries)?;
+    super::refusals::erase(tx, task, acting_for)?;
     match owners {
         // Someone who is no longer an owner may still have deliveries to erase.
         None if deliveries.is_empty() => return Ok(Err(Refusal::NoSuchTask)),

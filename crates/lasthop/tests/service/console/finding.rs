@@ -1,0 +1,216 @@
+//! Searches, and what pages make of odd names, bad input and nothing at all.
+
+use super::browser::browse;
+use crate::support::*;
+
+#[test]
+fn empty_pages_say_what_to_do_next() {
+    browse(false, |world, browser| {
+        let _node = world.serve("");
+        browser.enter_at("/");
+        for (name, path, advice) in [
+            (
+                "overview-empty",
+                "/",
+                "lasthop keys create --role agent --name my-agent",
+            ),
+            ("deliveries-empty", "/deliveries", "register a callback"),
+            (
+                "deliveries-no-match",
+                "/search?q=nothing",
+                "Clear the filter",
+            ),
+            (
+                "refusals-empty",
+                "/refusals",
+                "explain it on the policy page",
+            ),
+            ("policy-empty", "/policy", "explain its URL above"),
+            ("replay-empty", "/replay", "Back to the list"),
+        ] {
+            browser.open(path);
+            browser.shows("main", advice);
+            browser.inspect(name);
+        }
+
+        let receiver = world.receiver();
+        browser.open("/");
+        let steps = browser.step(&["text", ".empty pre"]);
+        let steps = (steps.as_str().unwrap())
+            .replace("https://hooks.example.com", &url(&receiver, ""))
+            .replace(
+                "lasthop keys",
+                concat!(env!("CARGO_BIN_EXE_lasthop"), " keys"),
+            );
+        succeed(world.program("sh").args(["-ec", &steps]));
+        browser.open_until(
+            "/deliveries",
+            "#deliveries tr",
+            "delivered t-1 acme my-agent",
+        );
+    });
+}
+
+#[test]
+fn markup_in_a_name_stays_text() {
+    browse(false, |world, browser| {
+        let task = format!("\"><img src=x onerror=alert(1)>&amp;{}", "long".repeat(200));
+        let (owner, agent) = ("</title><script>'a'</script>", "<i>bot</i>");
+        let node = world.serve("[[deny]]\nname = '<marquee>'\nhosts = ['no.example']");
+        let key = world.run(&["keys", "create", "--role", "agent", "--name", agent]);
+        let api = node.anonymous().key(&key).owner(owner);
+        let escaped = String::from_iter(task.bytes().map(|byte| format!("%{byte:02X}")));
+        let receiver = world.receiver();
+        always(&receiver, Reply::redirect(302, "http://<b>.example/"));
+        api.register(&escaped, &url(&receiver, "/"));
+        let id = api.send(&task, 1);
+        api.ends(&id, "dead");
+        api.try_register(&escaped, &json!({"url": "http://10.0.0.5/"}))
+            .expect(400);
+
+        let stays_text = |selector: &str, text: &str| {
+            browser.shows(selector, text);
+            assert!(browser.texts("script, i, marquee, main img").is_empty());
+        };
+        browser.enter_at(&format!("/deliveries/{id}"));
+        stays_text("h1", &task);
+        stays_text(".leg", &format!("by {agent} for {owner}"));
+        browser.inspect("delivery-markup");
+        browser.click("Check today's policy");
+        stays_text("#rules", "<marquee>");
+        browser.open_until("/refusals", ".refusal", &task);
+        stays_text(".grant", owner);
+
+        // Each name leads back to its delivery, through a link and through the form.
+        for name in [&task, owner, agent] {
+            browser.open(&format!("/deliveries/{id}"));
+            browser.click(name);
+            browser.click("Filter");
+            stays_text("#deliveries tr", &format!("{owner} {agent}"));
+        }
+        browser.inspect("deliveries-markup");
+        browser.click("Replay the dead and denied…");
+        stays_text("dd", agent);
+
+        // No host can have markup, so it is only ever typed, or put there behind the service's back.
+        let host = "http://\"><i>.example";
+        world.sql(&format!("UPDATE deliveries SET destination = '{host}'"));
+        for path in ["/", "/deliveries", &format!("/deliveries/{id}")] {
+            browser.open(path);
+            stays_text("main", host);
+        }
+        browser.click(host);
+        stays_text("[role=alert]", "The destination takes a host or a URL");
+    });
+}
+
+/// The tasks of a page's rows.
+fn rows(api: &Api, query: &str) -> Vec<String> {
+    let page = api.get(&format!("/deliveries?{query}"));
+    assert_eq!(page.status, 200, "{query}");
+    let cells = page.text.split("data-label=\"Task\"").skip(1);
+    let task = |cell: &str| Some(cell.split_once("<code>")?.1.split_once('<')?.0.to_owned());
+    cells.filter_map(task).collect()
+}
+
+on_both_engines! {
+    fn every_field_narrows_the_list(world) {
+        let node = world.serve("");
+        let (good, bad) = (world.receiver(), world.net.http("93.184.215.99:8080").unwrap());
+        always(&bad, Reply::status(400));
+        world.net.dns().answer("hooks.example", &[good.ip()]);
+        let key = world.run(&["keys", "create", "--role", "agent", "--name", "other"]);
+        for (api, task, url, state) in [
+            (node.acme(), "a", "http://hooks.example/", "delivered"),
+            (node.acme().owner("zeta"), "b", "http://93.184.215.99:8080/", "dead"),
+            (node.acme().key(&key), "c", "http://93.184.215.99:8080/", "dead"),
+        ] {
+            api.register(task, url);
+            api.ends(&api.send(task, 1), state);
+        }
+
+        for (query, tasks) in [
+            ("task=&owner=&state=", "cba"),
+            ("task=+b+", "b"),
+            ("owner=acme", "ca"),
+            ("agent=other", "c"),
+            ("state=Dead", "cb"),
+            ("owner=acme&agent=bot&state=dead,delivered", "a"),
+            ("destination=HOOKS.example", "a"),
+            ("destination=http://hooks.example/some/path", "a"),
+            ("destination=https://hooks.example", ""),
+            ("destination=93.184.215.99", "cb"),
+            ("destination=93.184.215.9", ""),
+            ("since=2020-01-01&until=2100-01-01+10:00", "cba"),
+            ("until=2020-01-01", ""),
+        ] {
+            assert_eq!(rows(&node.admin(), query).concat(), tasks, "{query}");
+        }
+        for (path, status, cause) in [
+            ("/deliveries?state=lost", 400, "The state takes"),
+            ("/deliveries?since=yesterday", 400, "Write a time as"),
+            ("/deliveries?task=a%00", 400, "control character"),
+            ("/deliveries?before=x", 400, "damaged"),
+            ("/refusals?owner=a%0Ab", 400, "control character"),
+            ("/replay?destination=%3C%3E", 400, "takes a host"),
+            ("/deliveries/dlv_0000000000000001", 404, "no such delivery"),
+        ] {
+            let page = node.admin().get(path);
+            assert!(page.status == status && page.text.contains(cause), "{path}: {}", page.text);
+        }
+    }
+
+    fn a_search_finds_the_same_whichever_value_is_the_rarest(world) {
+        let node = world.serve("");
+        let body = if world.postgres.is_some() { "'{}'" } else { "X'7b7d'" };
+        // Each value has too many rows to be told from the others by a glance at its index.
+        let first = i128::from(jiff::Timestamp::now().as_millisecond()) << 21;
+        world.sql(&format!(
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 9000) \
+             INSERT INTO deliveries SELECT {first} + i, 1, 'a' || (i % 2), 't' || i, 'o' || (i % 3), \
+               'c', 0, NULL, 'https://d' || (i % 7) || '.example', 'k', \
+               CASE i % 5 WHEN 0 THEN 'dead' WHEN 1 THEN 'denied' ELSE 'delivered' END, NULL, 0 FROM n; \
+             INSERT INTO events VALUES (1, 'e', {first} + 9000, NULL, {body})"
+        ));
+        type Matches = fn(&usize) -> bool;
+        let searches: [(&str, Matches); 4] = [
+            ("agent=a1&owner=o2", |i| i % 2 == 1 && i % 3 == 2),
+            ("owner=o0&destination=d3.example", |i| i % 3 == 0 && i % 7 == 3),
+            ("state=dead,denied&agent=a0", |i| i % 5 < 2 && i % 2 == 0),
+            ("state=dead,delivered&destination=d1.example", |i| i % 5 != 1 && i % 7 == 1),
+        ];
+        for (query, matches) in searches {
+            let all = Vec::from_iter((1..=9000).rev().filter(matches).map(|i| format!("t{i}")));
+            assert_eq!(rows(&node.admin(), query), all[..50], "{query}");
+            if query.starts_with("state") {
+                let count = format!("Replay {},{:03} deliveries?", all.len() / 1000, all.len() % 1000);
+                assert!(node.admin().get(&format!("/replay?{query}")).text.contains(&count), "{query}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_long_list_is_paged() {
+    browse(false, |world, browser| {
+        let (node, receiver) = (world.serve("retry = ['1h']"), world.receiver());
+        always(&receiver, Reply::status(503));
+        node.acme().register("t", &url(&receiver, "/"));
+        let ids = Vec::from_iter((0..52).map(|n| node.acme().send("t", n)));
+        node.acme().attempted(&ids[0]);
+
+        browser.enter_at("/");
+        browser.shows(".tiles a", "backlog now 52 oldest");
+        browser.step(&["follow", ".chart a"]);
+        browser.shows("#deliveries", "pending t acme bot");
+        browser.search("acme");
+        assert_eq!(browser.texts("#deliveries tbody tr").len(), 50);
+        browser.inspect("deliveries");
+        browser.click("Older →");
+        assert_eq!(browser.texts("#deliveries tbody tr").len(), 2);
+        browser.click("t");
+        browser.shows("dd", &ids[1]);
+        browser.shows("#standing", "waits behind an earlier event");
+        browser.inspect("delivery-waiting");
+    });
+}

@@ -1,0 +1,75 @@
+//! The ledger summed up, for the console. Each query reads one index, or a bounded number of rows.
+//!
+//! A condition that looks redundant repeats that of a partial index, so that a planner may use it.
+
+use super::State;
+use crate::db::{FromRow, Result, Row, Tx, params};
+use crate::ids::{DeliveryId, Millis, Serial};
+
+/// How many of the latest attempts with one outcome [`setbacks`] looks at.
+pub(crate) const SAMPLE: i64 = 5000;
+
+/// Attempts or registrations that ended the same way at the same destination.
+pub(crate) struct Setback {
+    pub(crate) destination: String,
+    pub(crate) layer: String,
+    pub(crate) reason: String,
+    pub(crate) count: i64,
+    /// The key of the latest attempt, or refusal.
+    pub(crate) latest: Serial,
+    /// The newest delivery among them. A refused registration has none.
+    pub(crate) example: Option<DeliveryId>,
+}
+
+/// How many deliveries in `state` were accepted between each two neighbouring `edges`.
+pub(crate) fn counts(tx: &mut Tx<'_>, state: State, edges: &[Millis]) -> Result<Vec<i64>> {
+    let spans = edges.windows(2);
+    let counts = tx.query_each(
+        "SELECT count(*) FROM deliveries WHERE state = $1 AND key >= $2 AND key < $3",
+        spans.map(|it| params![state, Serial::first_at(it[0]), Serial::first_at(it[1])]),
+    )?;
+    Ok(counts.concat())
+}
+
+/// The latest attempts with this outcome, which is not `delivered`, in groups.
+pub(crate) fn setbacks(tx: &mut Tx<'_>, outcome: &str, since: Millis) -> Result<Vec<Setback>> {
+    tx.query(
+        "SELECT destination, layer, reason, count(*), max(lease), max(delivery) FROM (\
+           SELECT lease, delivery, coalesce(layer, '') AS layer, coalesce(reason, '') AS reason, \
+             coalesce((SELECT destination FROM deliveries WHERE key = delivery), '') AS destination \
+           FROM attempts WHERE outcome = $1 AND outcome <> 'delivered' AND lease >= $2 \
+           ORDER BY lease DESC LIMIT $3\
+         ) latest GROUP BY destination, layer, reason",
+        params![outcome, Serial::first_at(since), SAMPLE],
+    )
+}
+
+/// The receipt of the attempt with this key.
+pub(crate) fn receipt(tx: &mut Tx<'_>, attempt: Serial) -> Result<Option<String>> {
+    tx.first(
+        "SELECT receipt FROM attempts WHERE lease = $1",
+        params![attempt],
+    )
+}
+
+/// The registrations that were refused, in groups.
+pub(crate) fn refusals(tx: &mut Tx<'_>, since: Millis) -> Result<Vec<Setback>> {
+    tx.query(
+        "SELECT coalesce(destination, ''), layer, reason, count(*), max(key), CAST(NULL AS BIGINT) \
+         FROM refusals WHERE key >= $1 GROUP BY destination, layer, reason",
+        params![Serial::first_at(since)],
+    )
+}
+
+impl FromRow for Setback {
+    fn from_row(mut row: Row) -> Result<Self> {
+        Ok(Self {
+            destination: row.take()?,
+            layer: row.take()?,
+            reason: row.take()?,
+            count: row.take()?,
+            latest: row.take()?,
+            example: row.take::<Option<Serial>>()?.map(DeliveryId),
+        })
+    }
+}
