@@ -7,10 +7,6 @@ use crate::Global;
 
 #[derive(clap::Args)]
 #[command(after_help = EXIT_CODES)]
-#[cfg_attr(
-    not(target_os = "linux"),
-    expect(dead_code, reason = "the lab needs Linux")
-)]
 pub(crate) struct Args {
     /// A built-in target or a target file, with an optional @VERSION or @latest [default: lasthop]
     #[arg(long, value_name = "NAME_OR_FILE")]
