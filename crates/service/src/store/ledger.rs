@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+pub(super) use self::search::hold_to_index;
 pub(crate) use self::search::keys;
 use super::State;
 use crate::db::{FromRow, Result, Row, StoreError, Tx, params};

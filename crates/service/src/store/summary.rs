@@ -2,7 +2,7 @@
 //!
 //! A condition that looks redundant repeats that of a partial index, so that a planner may use it.
 
-use super::State;
+use super::{State, ledger};
 use crate::db::{FromRow, Result, Row, Tx, params};
 use crate::ids::{DeliveryId, Millis, Serial};
 
@@ -23,9 +23,11 @@ pub(crate) struct Setback {
 
 /// How many deliveries in `state` were accepted between each two neighbouring `edges`.
 pub(crate) fn counts(tx: &mut Tx<'_>, state: State, edges: &[Millis]) -> Result<Vec<i64>> {
+    ledger::hold_to_index(tx)?;
     let spans = edges.windows(2);
     let counts = tx.query_each(
-        "SELECT count(*) FROM deliveries WHERE state = $1 AND key >= $2 AND key < $3",
+        "SELECT count(*) FROM (SELECT 1 FROM deliveries \
+         WHERE state IN ($1, $1) AND key >= $2 AND key < $3 ORDER BY state, key) bar",
         spans.map(|it| params![state, Serial::first_at(it[0]), Serial::first_at(it[1])]),
     )?;
     Ok(counts.concat())

@@ -1,6 +1,6 @@
 //! Searches, and what pages make of odd names, bad input and nothing at all.
 
-use super::browser::browse;
+use super::browser::{CONSOLE, browse};
 use crate::support::*;
 
 #[test]
@@ -73,7 +73,8 @@ fn markup_in_a_name_stays_text() {
             assert!(browser.texts("script, i, marquee, main img").is_empty());
         };
         browser.enter_at(&format!("/deliveries/{id}"));
-        stays_text("h1", &task);
+        stays_text("h1", &task[..80]);
+        stays_text("dd", &task);
         stays_text(".leg", &format!("by {agent} for {owner}"));
         browser.inspect("delivery-markup");
         browser.click("Check today's policy");
@@ -113,7 +114,45 @@ fn rows(api: &Api, query: &str) -> Vec<String> {
     cells.filter_map(task).collect()
 }
 
+/// Deliveries 1 to `count`, of no callback, whose values go round at different paces.
+fn fill(world: &World, count: usize) {
+    let first = i128::from(jiff::Timestamp::now().as_millisecond() - 1000) << 21;
+    let body = match world.postgres {
+        Some(_) => "'{}'",
+        None => "X'7b7d'",
+    };
+    world.sql(&format!(
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count}) \
+         INSERT INTO deliveries SELECT {first} + i, 1, 'a' || (i % 2), 't' || i, 'o' || (i % 3), \
+           'c', 0, NULL, 'https://d' || (i % 7) || '.example', 'k', \
+           CASE i % 5 WHEN 0 THEN 'dead' WHEN 1 THEN 'denied' ELSE 'delivered' END, NULL, 0 FROM n; \
+         INSERT INTO events VALUES (1, 'e', {first} + {count}, NULL, {body})"
+    ));
+}
+
 on_both_engines! {
+    fn the_overview_and_a_replay_say_when_there_is_more_than_they_take(world) {
+        let node = world.serve("");
+        fill(world, 10_002);
+        world.sql("INSERT INTO attempts SELECT key, key, 'failed', 'dial', 'connect_failed', '{}' FROM deliveries");
+        let shows = |path: &str, wanted: &str| {
+            let page = node.admin().get(path).text;
+            assert!(page.contains(wanted), "no {wanted:?} in {page}");
+        };
+        for period in ["hour", "day", "week"] {
+            shows(&format!("/?last={period}"), "delivered <b>6,001</b>");
+        }
+        shows("/", "only the latest 5,000 attempts");
+
+        let everything = "/replay?state=delivered,dead,denied";
+        shows(everything, "Replay 10,000 deliveries?");
+        let next = succeed(world.program("curl").args([
+            "-fsSL", "--data", "", "--oauth2-bearer", ADMIN_KEY,
+            "--header", &format!("Origin: {CONSOLE}"), &format!("{CONSOLE}{everything}"),
+        ]));
+        assert!(next.contains("Skipped 10,000") && next.contains("Replay 2 deliveries?"), "{next}");
+    }
+
     fn every_field_narrows_the_list(world) {
         let node = world.serve("");
         let (good, bad) = (world.receiver(), world.net.http("93.184.215.99:8080").unwrap());
@@ -162,16 +201,8 @@ on_both_engines! {
 
     fn a_search_finds_the_same_whichever_value_is_the_rarest(world) {
         let node = world.serve("");
-        let body = if world.postgres.is_some() { "'{}'" } else { "X'7b7d'" };
         // Each value has too many rows to be told from the others by a glance at its index.
-        let first = i128::from(jiff::Timestamp::now().as_millisecond()) << 21;
-        world.sql(&format!(
-            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 9000) \
-             INSERT INTO deliveries SELECT {first} + i, 1, 'a' || (i % 2), 't' || i, 'o' || (i % 3), \
-               'c', 0, NULL, 'https://d' || (i % 7) || '.example', 'k', \
-               CASE i % 5 WHEN 0 THEN 'dead' WHEN 1 THEN 'denied' ELSE 'delivered' END, NULL, 0 FROM n; \
-             INSERT INTO events VALUES (1, 'e', {first} + 9000, NULL, {body})"
-        ));
+        fill(world, 9000);
         type Matches = fn(&usize) -> bool;
         let searches: [(&str, Matches); 4] = [
             ("agent=a1&owner=o2", |i| i % 2 == 1 && i % 3 == 2),

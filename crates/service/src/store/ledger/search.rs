@@ -20,6 +20,18 @@ pub(crate) fn keys(
     walk.keys(tx, lead.as_ref(), &conditions, 0, most)
 }
 
+/// Makes `WHERE column IN ($1, $1) … ORDER BY column, key` read that column's index, for the rest
+/// of the transaction.
+///
+/// PostgreSQL may otherwise cache a plan that reads the whole table by key: with `=` because the
+/// primary key then has the order, and with `IN` because it expects few rows to sort.
+pub(in crate::store) fn hold_to_index(tx: &mut Tx<'_>) -> Result<()> {
+    match tx.engine() {
+        Engine::Postgres => tx.script("SET LOCAL enable_sort = off"),
+        Engine::Sqlite => Ok(()),
+    }
+}
+
 /// The column has one of the values.
 struct Condition<'a> {
     column: &'static str,
@@ -85,10 +97,7 @@ impl Walk {
         if indexed == 0 || self.end <= self.first.successor() {
             return Ok(None);
         }
-        if tx.engine() == Engine::Postgres {
-            // Or a cached plan may read the whole table by key, and sort what it finds.
-            tx.script("SET LOCAL enable_sort = off")?;
-        }
+        hold_to_index(tx)?;
         if indexed == 1 {
             return Ok(Some(0));
         }
@@ -132,7 +141,6 @@ impl Walk {
                 with,
             );
         };
-        // With `=`, PostgreSQL would drop the column from the order, which the primary key then has.
         let place = with.len() + 1;
         sql += &format!(
             " AND {column} IN (${place}, ${place}) \
