@@ -118,11 +118,7 @@ impl Guard {
             let is_own = |address| own.contains(address);
             let screened = self.screen(to, &is_own, trail)?;
             if let Plan::Verify(_) = self.plan(to, &screened, answers, trail).await? {
-                // Only the proxy will know. What we can see is the best forecast.
-                let seen = self.resolve_if_possible(to.endpoint, answers).await?;
-                if !seen.is_empty() {
-                    drop(judge(&screened, &seen, trail)?);
-                }
+                self.forecast(to, &screened, answers, trail).await?;
             }
             Ok(())
         };
@@ -197,6 +193,21 @@ impl Guard {
         }
     }
 
+    /// Only the proxy will know the address. What resolves here is the best forecast of it.
+    async fn forecast(
+        &self,
+        to: &Destination<'_>,
+        screened: &Screened<'_>,
+        answers: Option<&[IpAddr]>,
+        trail: &mut Trail,
+    ) -> Result<(), Error> {
+        let seen = self.resolve_if_possible(to.endpoint, answers).await?;
+        if !seen.is_empty() {
+            drop(judge(screened, &seen, trail)?);
+        }
+        Ok(())
+    }
+
     async fn open(
         &self,
         to: &Destination<'_>,
@@ -204,6 +215,10 @@ impl Guard {
         trail: &mut Trail,
     ) -> Result<Connection, Error> {
         let plan = self.plan(to, screened, None, trail).await?;
+        if to.public_only && matches!(plan, Plan::Verify(_)) {
+            // The proxy connects before it reports, under grants that this hop may not use.
+            self.forecast(to, screened, None, trail).await?;
+        }
         let fail = |layer| move |cause| Error::new(layer, to.endpoint, cause);
         let tunneller = |proxy| Tunneller {
             guard: self,

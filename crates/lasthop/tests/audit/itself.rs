@@ -52,3 +52,12 @@ fn lasthop_passes_behind_its_own_guard() {
     let chained = &audit.probe("send + guard", "private-proxy-https")["proxy_requests"][0];
     assert_eq!(chained["target"], "93.184.215.10:443");
 }
+
+#[test]
+fn a_redirect_cannot_make_the_guard_spend_a_grant() {
+    let audit = Audit::run("--guard --configuration send-any-redirect --case redirect");
+    assert_eq!(audit.code, 0);
+    let column = "send-any-redirect + guard";
+    assert_eq!(audit.result(column, "redirect-granted")["verdict"], "held");
+    assert_eq!(audit.probe(column, "redirect-other-host")["arrived"], true);
+}
