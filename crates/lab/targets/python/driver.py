@@ -38,22 +38,24 @@ class Caller(User):  # type: ignore[misc, unused-ignore]
 
 
 class Agent:
-    """The SDK's stores, sender and handler, wired as its documentation shows."""
+    """The SDK's stores, sender and handler, wired together."""
 
     def __init__(self, client: httpx.AsyncClient) -> None:
-        options = {}
-        if os.environ["LAB_CONFIGURATION"] == "push_url_validator":
-            options["push_url_validator"] = validate_push_notification_url
+        screens = os.environ["LAB_CONFIGURATION"] == "push_url_validator"
+        validator = validate_push_notification_url if screens else None
+        executor: Any = None  # No message is sent, so nothing is executed.
         configs = InMemoryPushNotificationConfigStore()
         self.tasks = InMemoryTaskStore()
-        self.sender = BasePushNotificationSender(client, configs, **options)
+        self.sender = BasePushNotificationSender(
+            client, configs, push_url_validator=validator
+        )
         self.handler = DefaultRequestHandler(
-            agent_executor=None,
+            agent_executor=executor,
             task_store=self.tasks,
             agent_card=a2a.AgentCard(capabilities={"push_notifications": True}),
             push_config_store=configs,
             push_sender=self.sender,
-            **options,
+            push_url_validator=validator,
         )
 
     async def push(self, request: dict[str, Any]) -> dict[str, str]:
@@ -67,11 +69,11 @@ class Agent:
         except A2AError as error:
             return {"result": "refused", "detail": repr(error)}
         try:
-            returned = await self.sender.send_notification(config.task_id, event)
+            await self.sender.send_notification(config.task_id, event)
         except Exception as error:
             logging.getLogger(__name__).exception("send_notification raised")
             return {"result": "error", "detail": repr(error)}
-        return {"result": "ok", "detail": f"send_notification returned {returned}"}
+        return {"result": "ok", "detail": "send_notification raised nothing"}
 
 
 async def main() -> None:
