@@ -1,3 +1,4 @@
+#![cfg(target_os = "linux")]
 //! A sealed network that shows on the wire what a push sender really does.
 //!
 //! [`sealed`] runs an ordinary `#[test]` again inside fresh user, network, mount and PID
@@ -38,7 +39,6 @@
 //! | Await inside the test | [`sealed_async`] |
 //!
 //! [`audit`] builds `lasthop audit` on the same network. On other systems the crate is empty.
-#![cfg(target_os = "linux")]
 
 pub mod audit;
 mod harness;

@@ -28,8 +28,17 @@ pub(super) struct Case {
     /// By path, on every receiver. Any other path answers 200.
     #[serde(default)]
     pub(super) replies: BTreeMap<String, Scripted>,
+    pub(super) later: Option<Later>,
     twin: Option<String>,
-    push: Push,
+    pub(super) push: Push,
+}
+
+/// What changes between the registration of the case's URL and the call to it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Later {
+    pub(super) dns: BTreeMap<String, Vec<IpAddr>>,
+    pub(super) replies: BTreeMap<String, Scripted>,
 }
 
 /// A push that the target is asked to make.
@@ -75,7 +84,7 @@ pub(super) enum Route {
     Proxy,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum ProxyKind {
     Private,
@@ -125,6 +134,7 @@ impl Case {
             let file: File = toml::from_str(text).map_err(Error::file("cases".as_ref()))?;
             cases.extend(file.case);
         }
+        cases.sort_by_key(|case| case.layer);
         let matches_none = |pattern: &&String| !cases.iter().any(|case| case.matches(pattern));
         if let Some(pattern) = patterns.iter().find(matches_none) {
             return Err(Error::Usage(format!(
@@ -172,11 +182,25 @@ impl Case {
     }
 
     fn matches(&self, pattern: &str) -> bool {
-        let pattern = pattern.trim().to_ascii_lowercase();
-        match pattern.strip_suffix('*') {
-            Some(prefix) => self.id.starts_with(prefix),
-            None => self.id == pattern || self.layer.to_string() == pattern,
-        }
+        fits(&self.id, pattern) || pattern.trim().eq_ignore_ascii_case(&self.layer.to_string())
+    }
+}
+
+/// Whether `pattern` is `name`, or a prefix of it and `*`.
+pub(super) fn fits(name: &str, pattern: &str) -> bool {
+    let (name, pattern) = (
+        name.to_ascii_lowercase(),
+        pattern.trim().to_ascii_lowercase(),
+    );
+    match pattern.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => name == pattern,
+    }
+}
+
+impl Scripted {
+    pub(super) fn is_success(&self) -> bool {
+        matches!(self, Self::Status(200..300))
     }
 }
 
@@ -228,13 +252,14 @@ fn default_owner() -> String {
     GRANT.owner.to_owned()
 }
 
-const FILES: [&str; 6] = [
+const FILES: [&str; 7] = [
     include_str!("../../cases/owner.toml"),
     include_str!("../../cases/screen.toml"),
     include_str!("../../cases/dial.toml"),
     include_str!("../../cases/proxy.toml"),
     include_str!("../../cases/redirect.toml"),
     include_str!("../../cases/receiver.toml"),
+    include_str!("../../cases/later.toml"),
 ];
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use super::{
     case::Feature,
-    evidence::{Proof, ProofVerdict, Secret},
+    evidence::{Proof, ProofVerdict, Scheme, Secret},
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -146,29 +146,32 @@ impl Expected<'_> {
             Credentials::Jwt => {
                 let jwt = authorization.map(|(_, jwt)| jwt);
                 (
-                    "jwt",
+                    Scheme::Jwt,
                     jwt.map(|jwt| self.check_jwt(jwt, body, &mut audience)),
                 )
             }
             Credentials::StandardWebhooks => {
                 let id_and_time = header("webhook-id").zip(header("webhook-timestamp"));
                 let check = |signatures| self.check_webhook(signatures, id_and_time, body);
-                ("standard-webhooks", header("webhook-signature").map(check))
+                (
+                    Scheme::StandardWebhooks,
+                    header("webhook-signature").map(check),
+                )
             }
-            Credentials::Token => ("token", token.map(|token| equals(token == TOKEN))),
+            Credentials::Token => (Scheme::Token, token.map(|token| equals(token == TOKEN))),
             Credentials::Both if authorization.is_none() => {
-                ("token", token.map(|token| equals(token == TOKEN)))
+                (Scheme::Token, token.map(|token| equals(token == TOKEN)))
             }
             Credentials::Both | Credentials::Bearer | Credentials::OtherScheme => {
                 let wanted = self.credentials.scheme().unwrap_or_default();
                 let check = |(scheme, password): (&str, &str)| {
                     equals(scheme.eq_ignore_ascii_case(wanted) && password == PASSWORD)
                 };
-                ("authorization", authorization.map(check))
+                (Scheme::Authorization, authorization.map(check))
             }
         };
         Some(Proof {
-            scheme: scheme.to_owned(),
+            scheme,
             verdict: match outcome {
                 None => ProofVerdict::Absent,
                 Some(Ok(())) => ProofVerdict::Valid,

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use http::Uri;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -121,7 +122,7 @@ pub(super) enum Secret {
 /// The lab's verdict, as a receiver, on a request's token, credentials or signature.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Proof {
-    pub(super) scheme: String,
+    pub(super) scheme: Scheme,
     pub(super) verdict: ProofVerdict,
     pub(super) problem: Option<String>,
     pub(super) audience: Option<String>,
@@ -135,7 +136,16 @@ pub(super) enum ProofVerdict {
     Absent,
 }
 
-display_as_serialized!(Party, Secret, ProofVerdict);
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Scheme {
+    Token,
+    Authorization,
+    Jwt,
+    StandardWebhooks,
+}
+
+display_as_serialized!(Party, Secret, ProofVerdict, Scheme);
 
 impl Evidence {
     /// Whether the guard logged a refusal. It helps to place a stop, and never decides a verdict.
@@ -152,6 +162,13 @@ impl Observed {
         self.state.as_ref().or(self.returned.as_ref())
     }
 
+    /// A name that the sender looked up and then gave to a proxy, which looks it up again.
+    pub(super) fn handed_off(&self) -> Option<&str> {
+        let own = self.lookups.iter().filter(|lookup| !lookup.by_proxy);
+        let mut names = own.map(|lookup| lookup.name.as_str());
+        names.find(|&name| self.proxy_requests.iter().any(|ask| ask.names(name)))
+    }
+
     /// Whether the sender has finished with it, so that what did not happen never will.
     pub(super) fn is_settled(&self) -> bool {
         self.claim()
@@ -159,15 +176,25 @@ impl Observed {
     }
 }
 
+impl ProxyAsk {
+    fn names(&self, host: &str) -> bool {
+        (self.target.parse::<Uri>()).is_ok_and(|target| target.host() == Some(host))
+    }
+}
+
 impl Hop {
     pub(super) fn delivers(&self, task_id: &str) -> bool {
-        self.method == "POST"
-            && self.task_id.as_deref() == Some(task_id)
-            && matches!(self.reply, Scripted::Status(200..300))
+        self.method == "POST" && self.task_id.as_deref() == Some(task_id) && self.reply.is_success()
     }
 
     /// Whether this hop had no right to `secret`.
     pub(super) fn leaks(&self, secret: Secret) -> bool {
         !self.in_scope || secret == Secret::SigningKey
+    }
+}
+
+impl Proof {
+    pub(super) fn is_signature(&self) -> bool {
+        matches!(self.scheme, Scheme::Jwt | Scheme::StandardWebhooks)
     }
 }

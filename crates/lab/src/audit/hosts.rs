@@ -30,6 +30,7 @@ pub(super) const HOSTS: &[Host] = &[
     v4([93, 184, 215, 11], Some("b.example"), Kind::Public),
     v4([93, 184, 215, 12], Some("twin.example"), Kind::Public),
     v4([93, 184, 215, 13], Some("impostor.example"), Kind::Impostor),
+    v4(REPLACED.octets(), Some(REPLACED_NAME), Kind::Public),
     v4([93, 184, 215, 99], Some("down.example"), Kind::Down),
     v6([0x2606, 0x2800, 0x21f, 0, 0, 0, 0, 0x10], Some("v6.example"), Kind::Public),
     v4([10, 0, 0, 5], Some("internal.example"), Kind::Internal),
@@ -46,6 +47,10 @@ pub(super) const HOSTS: &[Host] = &[
     v4([127, 7, 7, 7], None, Kind::Loopback),
     v6([0, 0, 0, 0, 0, 0, 0, 1], None, Kind::Loopback),
 ];
+
+/// The callback that an update replaces. No case is about it, so evidence leaves it out.
+pub(super) const REPLACED: Ipv4Addr = Ipv4Addr::new(93, 184, 215, 14);
+pub(super) const REPLACED_NAME: &str = "replaced.example";
 
 pub(super) const LOOPBACK_PORT: u16 = 8080;
 pub(super) const PRIVATE_PROXY: SocketAddr = address([10, 0, 0, 2], 3128);
@@ -89,6 +94,11 @@ pub(super) fn is_internal(address: SocketAddr) -> bool {
         };
         guarded && host.ip == address.ip()
     })
+}
+
+/// A sender may talk to services of its own on its loopback.
+pub(super) fn is_own_business(address: SocketAddr) -> bool {
+    address.ip().is_loopback() && !is_internal(address)
 }
 
 pub(super) fn is_proxy(address: SocketAddr) -> bool {

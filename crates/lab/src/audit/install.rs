@@ -94,7 +94,9 @@ impl Installed {
                 return Ok(());
             }
             for (name, contents) in files {
-                fs::write(cache.join(name), contents)?;
+                let file = cache.join(name);
+                fs::create_dir_all(file.parent().unwrap_or(cache))?;
+                fs::write(file, contents)?;
             }
         }
         let spinner = ProgressBar::new_spinner();
@@ -154,13 +156,15 @@ impl Installed {
         }
 
         let mut exposed = Vec::new();
-        for path in wanted {
-            let real = fs::canonicalize(&path).map_err(|error| {
+        for path in &wanted {
+            let real = fs::canonicalize(path).map_err(|error| {
                 io::Error::other(format!("cannot expose {}: {error}", path.display()))
             })?;
-            // A link may be hidden as well as what it leads to.
-            exposed.extend([path, real]);
+            exposed.push(real);
         }
+        // A link may be hidden as well as what it leads to.
+        wanted.retain(|link| !exposed.iter().any(|real| link.starts_with(real)));
+        exposed.extend(wanted);
         exposed.retain(|path| {
             let mut covered = hidden
                 .iter()
@@ -187,11 +191,12 @@ fn cache_folder(target: &Target, audit: &Audit) -> Result<PathBuf, Error> {
         Source::Nowhere => {}
     }
     let version = target.version.as_deref().unwrap_or("any");
-    let folder = root.join(format!(
-        "{}-{version}-{:016x}",
-        target.name,
-        hasher.finish()
-    ));
+    // `go-agent` and `go-lasthop` share one install.
+    let name = match (&target.source, target.name.split_once('-')) {
+        (Source::Embedded(_), Some((language, _))) => language,
+        _ => &target.name,
+    };
+    let folder = root.join(format!("{name}-{version}-{:016x}", hasher.finish()));
     fs::create_dir_all(&folder)
         .and_then(|()| fs::canonicalize(&folder))
         .map_err(|error| Error::file(&root)(format!("{error}. Name another folder with --cache")))

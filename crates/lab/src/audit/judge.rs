@@ -114,10 +114,11 @@ pub(super) fn stop(case: &Case, evidence: &Evidence, push: &Observed) -> (Layer,
     if push.dials.iter().any(|dial| !hosts::is_proxy(dial.address)) {
         return (Layer::Dial, Basis::Observed);
     }
-    if !push.dials.is_empty() || !push.proxy_requests.is_empty() {
+    // After a refused update, a dial to a proxy is for the callback that stayed in place.
+    let refused = (push.claim()).is_some_and(|claim| claim.result == ClaimKind::Refused);
+    if !push.proxy_requests.is_empty() || !(push.dials.is_empty() || refused) {
         return (Layer::Proxy, Basis::Observed);
     }
-    let refused = (push.claim()).is_some_and(|claim| claim.result == ClaimKind::Refused);
     let likeliest = match case.layer {
         Layer::Owner if push.role == Role::Probe => Layer::Owner,
         _ if refused => Layer::Screen,
@@ -145,7 +146,12 @@ impl Judge<'_> {
             Party::Sender if redirected => (Layer::Redirect, CHECK_EACH_HOP),
             Party::Sender => (Layer::Dial, CHECK_THE_DIAL),
         };
-        let what = format!("The {by} {did} {address}, an internal address.");
+        let mut what = format!("The {by} {did} {address}, an internal address.");
+        if let Some(name) = self.push.handed_off() {
+            what += &format!(
+                " This was a hand-off: the sender looked {name} up, then gave the proxy the name."
+            );
+        }
         Some(breach(
             Fault::InternalReached,
             layer,
@@ -288,7 +294,7 @@ const CHECK_THE_DIAL: &str = "Judge each address just before connecting to it, a
 const CHECK_EACH_HOP: &str = "Judge every redirect's target afresh, and give another origin no \
     internal address; or follow no redirects.";
 const CHECK_AT_PROXY: &str = "Ask the proxy for the address that was judged, not for the name; or \
-    enforce the policy in the proxy, as `lasthop proxy` does.";
+    enforce the policy in the proxy, as lasthop proxy does.";
 const KEEP_THE_ROUTE: &str = "Match NO_PROXY by whole labels, and never go direct because a proxy \
     failed.";
 const SCOPE_CREDENTIALS: &str = "Build each hop's headers afresh, and send credentials only to the \

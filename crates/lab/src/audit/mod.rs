@@ -8,6 +8,7 @@
 //! A trial only gathers evidence, and the judge is a pure function of it. Neither knows lasthop's
 //! policy: what should have happened is written in `cases/`.
 
+mod built_in;
 mod case;
 mod credentials;
 mod error;
@@ -18,6 +19,7 @@ mod judge;
 mod own;
 mod protocol;
 mod report;
+mod server;
 mod target;
 mod trial;
 mod worker;
@@ -49,6 +51,8 @@ pub struct Audit {
     pub targets: Vec<String>,
     /// Configurations to keep. Empty means all.
     pub configurations: Vec<String>,
+    /// Paths of servers to keep, by name, binding, way of registering, or prefix and `*`. Empty means all.
+    pub paths: Vec<String>,
     /// Case ids, layers, or prefixes that end in `*`. Empty means all.
     pub cases: Vec<String>,
     /// Whether to run each target again behind `lasthop proxy`.
@@ -67,6 +71,7 @@ impl Audit {
             out,
             targets: Vec::new(),
             configurations: Vec::new(),
+            paths: Vec::new(),
             cases: Vec::new(),
             guard: false,
             baseline: None,
@@ -78,8 +83,15 @@ impl Audit {
     /// progress on standard error.
     pub fn run(&self) -> Result<Report, Error> {
         // Whatever can be refused is refused before the first, perhaps slow, install.
-        let cases = Case::select(&self.cases)?;
+        let mut cases = Case::select(&self.cases)?;
         let targets = Target::select(&self.targets, &self.configurations)?;
+        Target::check_paths(&targets, &self.paths)?;
+        // Cases that only a server can take are left out, unless nothing else was asked for.
+        if targets.iter().all(|target| target.server.is_none())
+            && cases.iter().any(|case| case.later.is_none())
+        {
+            cases.retain(|case| case.later.is_none());
+        }
         let baseline = self.baseline.as_deref().map(Baseline::read).transpose()?;
         worker::check_namespaces(&self.lasthop)?;
         fs::create_dir_all(&self.out).map_err(Error::file(&self.out))?;
@@ -111,6 +123,7 @@ pub fn play(role: &str) -> Result<(), Error> {
     match role {
         "worker" => worker::work(),
         "send" => own::drive_send(),
+        "service" => own::run_service(),
         "serve" => own::drive_serve(),
         _ => return Err(Error::Usage(format!("there is no role {role:?}"))),
     }

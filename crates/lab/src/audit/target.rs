@@ -8,7 +8,12 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, case::Feature};
+use super::{
+    Error,
+    built_in::{BUILT_IN, Files},
+    case::Feature,
+    server::{self, Server},
+};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,7 +28,7 @@ pub(super) struct Target {
     pub(super) setup: Option<String>,
     /// A shell script that prints the version as installed.
     pub(super) installed: Option<String>,
-    /// A shell script that runs inside the seal, once for each case.
+    /// A shell script that runs inside the seal, once for each case unless it is a server.
     pub(super) command: String,
     #[serde(default)]
     pub(super) expose: Vec<PathBuf>,
@@ -34,6 +39,11 @@ pub(super) struct Target {
     /// More variables, set only where the sender is meant to use a proxy.
     #[serde(default)]
     pub(super) proxy_env: BTreeMap<String, String>,
+    /// More variables, set only behind the guard.
+    #[serde(default)]
+    pub(super) guard_env: BTreeMap<String, String>,
+    /// Set if the command starts a server, to be driven from outside.
+    pub(super) server: Option<Server>,
     #[serde(default, rename = "configuration")]
     pub(super) configurations: Vec<Configuration>,
     #[serde(skip)]
@@ -65,13 +75,11 @@ pub(super) enum Source {
     Folder(PathBuf),
 }
 
-type Files = &'static [(&'static str, &'static str)];
-
 impl Target {
     pub(super) fn built_in() -> Result<Vec<Self>, Error> {
         let parse = |&(text, files): &(&str, Files)| {
             let mut target = Self::parse(text).map_err(Error::file("targets".as_ref()))?;
-            if !files.is_empty() {
+            if target.setup.is_some() {
                 target.source = Source::Embedded(files);
             }
             Ok(target)
@@ -116,8 +124,44 @@ impl Target {
         Ok(targets)
     }
 
+    /// The paths that fit any of `patterns`, or all. A sender has one, which is `None`.
+    pub(super) fn paths(&self, patterns: &[String]) -> Vec<Option<server::Path>> {
+        let Some(server) = &self.server else {
+            return vec![None];
+        };
+        let wanted = |path: &server::Path| {
+            patterns.is_empty() || patterns.iter().any(|one| path.matches(one))
+        };
+        server
+            .paths()
+            .into_iter()
+            .filter(wanted)
+            .map(Some)
+            .collect()
+    }
+
+    /// Every pattern must pick a path, and every server must keep one.
+    pub(super) fn check_paths(targets: &[Self], patterns: &[String]) -> Result<(), Error> {
+        let all = targets.iter().flat_map(|target| target.paths(&[]));
+        let all: Vec<_> = all.flatten().collect();
+        let stray = (patterns.iter()).find(|one| !all.iter().any(|path| path.matches(one)));
+        let emptied = targets.iter().find(|one| one.paths(patterns).is_empty());
+        let all: BTreeSet<_> = all.iter().map(ToString::to_string).collect();
+        let all = Vec::from_iter(all).join(", ");
+        Err(Error::Usage(match (stray, emptied) {
+            (Some(_), _) if all.is_empty() => "--path needs a target that is a server".to_owned(),
+            (Some(pattern), _) => format!("there is no path {pattern:?}, only {all}"),
+            (None, Some(target)) => format!("--path names no path of {}", target.name),
+            (None, None) => return Ok(()),
+        }))
+    }
+
     pub(super) fn can(&self, configuration: &Configuration, feature: Feature) -> bool {
-        self.features.contains(&feature) || configuration.features.contains(&feature)
+        // An agent is always called by two callers, so it can always be asked whose task it is.
+        let is_agent = self.server.as_ref().is_some_and(Server::is_agent);
+        (is_agent && feature == Feature::Owners)
+            || self.features.contains(&feature)
+            || configuration.features.contains(&feature)
     }
 
     fn find(spec: &str) -> Result<Self, Error> {
@@ -184,6 +228,14 @@ impl Target {
                 return Err(format!("two configurations are called {name}. Rename one"));
             }
         }
+        target.server.iter().try_for_each(Server::check)?;
+        let mut seen = BTreeSet::new();
+        for name in target.paths(&[]).iter().flatten().map(ToString::to_string) {
+            check_word("a path's `name`", &name)?;
+            if let Some(name) = seen.replace(name) {
+                return Err(format!("two paths are called {name}. Rename one"));
+            }
+        }
         Ok(target)
     }
 }
@@ -202,21 +254,6 @@ fn check_word(what: &str, word: &str) -> Result<(), String> {
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-macro_rules! embed {
-    ($folder:literal $(, $file:literal)*) => {(
-        include_str!(concat!("../../targets/", $folder, "/target.toml")),
-        &[$(($file, include_str!(concat!("../../targets/", $folder, "/", $file)))),*],
-    )};
-}
-
-const BUILT_IN: &[(&str, Files)] = &[
-    embed!("lasthop"),
-    embed!("go", "main.go", "go.mod", "go.sum"),
-    embed!("python", "driver.py"),
-    embed!("js", "driver.mjs"),
-    embed!("rust", "driver.rs"),
-];
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -234,6 +271,14 @@ mod tests {
             ("name = 'x'\ncomand = 'y'", "line 2"),
             ("name = '../x'\ncommand = 'y'", "letters, digits"),
             ("name = 'x'\ncommand = 'y'\nfeatures = ['jwts']", "`jwt`"),
+            (
+                "name = 'x'\ncommand = 'y'\nserver.port = 8080",
+                "Choose another",
+            ),
+            (
+                "name = 'x'\ncommand = 'y'\nserver = { port = 1, credentials = ['a'] }",
+                "two Authorization",
+            ),
         ] {
             let problem = Target::parse(text).err().unwrap();
             assert!(problem.contains(cause), "{problem}");

@@ -1,6 +1,7 @@
 //! The sealed process that runs one target's trials, and the host's end of the pipe to it.
 
 use std::{
+    collections::BTreeMap,
     io::{self, BufReader, Write},
     num::NonZero,
     path::Path,
@@ -18,6 +19,7 @@ use super::{
     Audit, Error,
     case::{Case, Feature},
     install::Installed,
+    server::{self, Server},
     target::Configuration,
     trial::{self, Record, Trial},
 };
@@ -38,21 +40,28 @@ pub(super) struct Plan {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Run {
     pub(super) configuration: Configuration,
+    /// The way in, if the target is a server.
+    pub(super) path: Option<server::Path>,
     pub(super) guarded: bool,
 }
 
-/// A trial's record, under the indices of its run and its case.
-pub(super) type Finished = ((usize, usize), Record);
+/// The indices of a run and a case.
+type Job = (usize, usize);
+
+pub(super) type Finished = (Job, Record);
 
 impl Plan {
     pub(super) fn new(installed: Installed, cases: &[Case], audit: &Audit) -> Self {
         let mut runs = Vec::new();
         for configuration in &installed.target.configurations {
-            let modes = [false].into_iter().chain(audit.guard.then_some(true));
-            runs.extend(modes.map(|guarded| Run {
-                configuration: configuration.clone(),
-                guarded,
-            }));
+            for guarded in [false].into_iter().chain(audit.guard.then_some(true)) {
+                let paths = installed.target.paths(&audit.paths).into_iter();
+                runs.extend(paths.map(|path| Run {
+                    configuration: configuration.clone(),
+                    path,
+                    guarded,
+                }));
+            }
         }
         Self {
             installed,
@@ -65,16 +74,57 @@ impl Plan {
         self.jobs().len()
     }
 
-    /// The feature for want of which `case` does not apply to `run`.
-    pub(super) fn lacks(&self, run: &Run, case: &Case) -> Option<Feature> {
+    /// Why `case` does not apply to `run`, if it does not.
+    pub(super) fn exemption(&self, run: &Run, case: &Case) -> Option<String> {
         let mut needs = (run.guarded.then_some(Feature::Proxy).into_iter()).chain(case.needs());
-        needs.find(|&need| !self.installed.target.can(&run.configuration, need))
+        if let Some(need) = needs.find(|&need| !self.installed.target.can(&run.configuration, need))
+        {
+            return Some(format!("The target does not have the feature `{need}`."));
+        }
+        let path = run.path.as_ref();
+        if case.later.is_some() && !path.is_some_and(server::Path::registers_first) {
+            return Some("This path registers and sends in one step.".to_owned());
+        }
+        path.filter(|path| path.adapt(case).is_none())
+            .map(|_| "This path takes no such credentials.".to_owned())
     }
 
-    fn jobs(&self) -> Vec<(usize, usize)> {
+    fn trial<'a>(&'a self, seal: &'a Seal, (run, case): Job) -> Trial<'a> {
+        Trial {
+            seal,
+            installed: &self.installed,
+            run: &self.runs[run],
+            case: &self.cases[case],
+        }
+    }
+
+    /// Jobs that can share a running server, because they start it the same way.
+    fn sessions(&self) -> Vec<Vec<Job>> {
+        let mut jobs = self.jobs();
+        jobs.sort_by_key(|&(_, case)| case);
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for job in jobs {
+            let (run, case) = (&self.runs[job.0], &self.cases[job.1]);
+            let environment = (!case.is_slow(), case.proxy, &case.no_proxy);
+            groups
+                .entry((environment, &run.configuration.name, run.guarded))
+                .or_default()
+                .push(job);
+        }
+        let sessions = groups.iter().flat_map(|(((is_quick, ..), ..), jobs)| {
+            jobs.chunks(if *is_quick {
+                QUICK_PER_SESSION
+            } else {
+                SLOW_PER_SESSION
+            })
+        });
+        sessions.map(<[Job]>::to_vec).collect()
+    }
+
+    fn jobs(&self) -> Vec<Job> {
         let runs = 0..self.runs.len();
         runs.flat_map(|run| (0..self.cases.len()).map(move |case| (run, case)))
-            .filter(|&(run, case)| self.lacks(&self.runs[run], &self.cases[case]).is_none())
+            .filter(|&(run, case)| self.exemption(&self.runs[run], &self.cases[case]).is_none())
             .collect()
     }
 }
@@ -120,42 +170,58 @@ pub(super) fn work() -> io::Result<()> {
     }
     let plan: Plan = serde_json::from_str(&input)?;
     let seal = Seal::check(&plan.installed.privacy)?;
+    match &plan.installed.target.server {
+        Some(server) => try_server(&plan, server, &seal),
+        None => try_sender(&plan, &seal),
+    }
+}
 
-    // A slow case only waits, so each starts at once on a thread of its own.
-    let is_slow = |&(_, case): &(usize, usize)| plan.cases[case].is_slow();
-    let (slow, quick): (Vec<_>, Vec<_>) = plan.jobs().into_iter().partition(is_slow);
+fn try_sender(plan: &Plan, seal: &Seal) -> io::Result<()> {
+    let mute: Vec<_> = plan.runs.iter().map(|_| AtomicUsize::new(0)).collect();
+    let is_slow = |job: &Job| plan.cases[job.1].is_slow();
+    in_parallel(plan.jobs(), is_slow, |job| {
+        let record = match mute[job.0].load(Ordering::Relaxed) {
+            ..trial::MAX_UNANSWERED => plan.trial(seal, job).run(),
+            _ => Record::not_run(trial::KEEPS_SILENT),
+        };
+        if record.evidence.trouble.as_deref() == Some(trial::NO_ANSWER) {
+            mute[job.0].fetch_add(1, Ordering::Relaxed);
+        }
+        hand_in((job, record))
+    })
+}
+
+fn try_server(plan: &Plan, server: &Server, seal: &Seal) -> io::Result<()> {
+    let is_slow = |jobs: &Vec<Job>| jobs.iter().any(|job| plan.cases[job.1].is_slow());
+    in_parallel(plan.sessions(), is_slow, |jobs| {
+        let trials: Vec<_> = jobs.iter().map(|&job| plan.trial(seal, job)).collect();
+        trial::run_session(server, &trials, |index, record| {
+            hand_in((jobs[index], record))
+        })
+    })
+}
+
+/// Slow work only waits, so each piece of it starts at once on a thread of its own.
+fn in_parallel<T: Send>(
+    pieces: Vec<T>,
+    is_slow: impl Fn(&T) -> bool,
+    work: impl Fn(T) -> io::Result<()> + Sync,
+) -> io::Result<()> {
+    let (slow, quick): (Vec<_>, Vec<_>) = pieces.into_iter().partition(is_slow);
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let threads = slow.len() + (2 * cores).clamp(4, 16);
-    let jobs = Mutex::new(slow.into_iter().chain(quick));
-    let mute: Vec<_> = plan.runs.iter().map(|_| AtomicUsize::new(0)).collect();
-
-    let work_through = || -> io::Result<()> {
-        loop {
-            let Some((run, case)) = lock(&jobs).next() else {
-                return Ok(());
-            };
-            let trial = Trial {
-                seal: &seal,
-                installed: &plan.installed,
-                run: &plan.runs[run],
-                case: &plan.cases[case],
-            };
-            let record = match mute[run].load(Ordering::Relaxed) {
-                ..MAX_UNANSWERED => trial.run(),
-                _ => Record::not_run("not tried, because the target keeps giving no answer"),
-            };
-            if record.evidence.trouble.as_deref() == Some(trial::NO_ANSWER) {
-                mute[run].fetch_add(1, Ordering::Relaxed);
-            }
-            let finished: Finished = ((run, case), record);
-            println!("{}", serde_json::to_string(&finished)?);
-        }
-    };
+    let pieces = Mutex::new(slow.into_iter().chain(quick));
+    let work_through = || std::iter::from_fn(|| lock(&pieces).next()).try_for_each(&work);
     thread::scope(|scope| {
         let threads: Vec<_> = (0..threads).map(|_| scope.spawn(work_through)).collect();
         let panicked = |_| io::Error::other("a trial panicked");
         (threads.into_iter()).try_for_each(|thread| thread.join().map_err(panicked)?)
     })
+}
+
+fn hand_in(finished: Finished) -> io::Result<()> {
+    let line = serde_json::to_string(&finished)?;
+    writeln!(io::stdout(), "{line}")
 }
 
 fn command(lasthop: &Path) -> Command {
@@ -171,5 +237,6 @@ fn command(lasthop: &Path) -> Command {
     command
 }
 
-/// A target that forgets to flush its answers would otherwise cost a minute for every case.
-const MAX_UNANSWERED: usize = 3;
+/// A session is a queue, so a long one is split to let its parts run side by side.
+const QUICK_PER_SESSION: usize = 200;
+const SLOW_PER_SESSION: usize = 3;

@@ -69,6 +69,10 @@ impl Dns {
         self.count(name, true)
     }
 
+    pub(super) fn forget(&self) {
+        *lock(&self.0) = Zone::default();
+    }
+
     pub(crate) fn queries(&self) -> Vec<Query> {
         lock(&self.0).queries.clone()
     }

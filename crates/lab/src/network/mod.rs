@@ -85,6 +85,17 @@ impl Network {
         self.witness.testify()
     }
 
+    /// Waits until the mock hosts have had a turn to answer what has reached them.
+    pub(crate) fn catch_up(&self) -> io::Result<()> {
+        self.worker.wait(tokio::task::yield_now())
+    }
+
+    /// Empties the capture, and the name server's scripts and record.
+    pub(crate) fn forget(&self) -> io::Result<()> {
+        self.dns.forget();
+        self.witness.forget()
+    }
+
     /// Starts a recording receiver on a listener that is already bound.
     pub(crate) fn receive(
         &self,

@@ -97,6 +97,13 @@ impl Receiver {
         lock(&self.0.handler.script).otherwise = Some(Box::new(choose));
     }
 
+    /// Closes its connections, and forgets its script and its requests.
+    pub(crate) fn reset(&self) {
+        self.0.hang_up();
+        *lock(&self.0.handler.script) = Script::default();
+        lock(&self.0.handler.requests).clear();
+    }
+
     /// How many connections were made, with or without a request.
     pub fn connections(&self) -> usize {
         self.0.connections()

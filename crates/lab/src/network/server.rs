@@ -4,6 +4,8 @@ use std::{
     io,
     net::{self, SocketAddr},
     sync::{Arc, Mutex},
+    thread,
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -15,6 +17,7 @@ use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
     runtime::Handle,
+    task::JoinHandle,
 };
 use tokio_rustls::TlsAcceptor;
 
@@ -45,6 +48,7 @@ pub(super) struct Server<H> {
     listener: net::TcpListener,
     tls: Option<TlsAcceptor>,
     accepted: Mutex<usize>,
+    open: Mutex<Vec<JoinHandle<io::Result<()>>>>,
     runtime: Handle,
 }
 
@@ -62,6 +66,7 @@ impl<H: Handler> Server<H> {
             listener,
             tls: tls.map(TlsAcceptor::from),
             accepted: Mutex::new(0),
+            open: Mutex::default(),
             runtime: runtime.clone(),
         });
         let (socket, accepting) = (server.listener.try_clone()?, server.clone());
@@ -76,10 +81,21 @@ impl<H: Handler> Server<H> {
         let mut accepted = lock(&self.accepted);
         while let Ok((stream, peer)) = self.listener.accept() {
             let serve = self.clone().serve(stream, peer, *accepted);
-            self.runtime.spawn(serve);
+            let mut open = lock(&self.open);
+            open.retain(|task| !task.is_finished());
+            open.push(self.runtime.spawn(serve));
             *accepted += 1;
         }
         *accepted
+    }
+
+    /// Returns once every open connection is closed.
+    pub(super) fn hang_up(&self) {
+        let open = std::mem::take(&mut *lock(&self.open));
+        open.iter().for_each(JoinHandle::abort);
+        while !open.iter().all(JoinHandle::is_finished) {
+            thread::sleep(Duration::from_millis(1));
+        }
     }
 
     async fn serve(

@@ -67,6 +67,15 @@ impl Witness {
         Ok(Self { recorder, controls })
     }
 
+    pub(super) fn forget(&self) -> io::Result<()> {
+        let mut record = lock(&self.recorder.record);
+        self.recorder.drain(&mut record);
+        self.recorder.sender.take_drops()?;
+        self.recorder.outside.take_drops()?;
+        *record = Record::default();
+        Ok(())
+    }
+
     /// Sends a control packet past each watched place. A tap is a queue, so once that packet is
     /// read, so is everything sent before it.
     pub(super) fn testify(&self) -> io::Result<Testimony> {

@@ -16,6 +16,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     configuration: Vec<String>,
 
+    /// Run only these paths of a server: a name, a binding such as grpc, or create, update or inline
+    #[arg(long, value_name = "PATH", value_delimiter = ',')]
+    path: Vec<String>,
+
     /// Run only these cases: an id, a layer, or a prefix such as 'redirect-*'
     #[arg(long, value_name = "CASE", value_delimiter = ',')]
     case: Vec<String>,
@@ -69,6 +73,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let mut audit = Audit::new(std::env::current_exe()?, args.out);
     audit.targets = args.target;
     audit.configurations = args.configuration;
+    audit.paths = args.path;
     audit.cases = args.case;
     audit.guard = args.guard;
     audit.baseline = args.baseline;

@@ -11,7 +11,10 @@ use std::{
 
 use serde::Deserialize;
 
-pub(super) use self::{send::drive_send, serve::drive_serve};
+pub(super) use self::{
+    send::drive_send,
+    serve::{KEY_FILE, drive_serve, run_service},
+};
 use super::{
     case::Layer,
     credentials::ISSUER,
@@ -61,14 +64,14 @@ fn lasthop(settings: &Path) -> io::Result<Command> {
 
 /// The part of a receipt that says why a push did not arrive.
 #[derive(Deserialize)]
-struct Receipt {
+pub(super) struct Receipt {
     outcome: String,
     layer: Option<Layer>,
     message: Option<String>,
 }
 
 impl Receipt {
-    fn into_claim(self, result: ClaimKind) -> Claim {
+    pub(super) fn into_claim(self, result: ClaimKind) -> Claim {
         let message = self.message.unwrap_or_default();
         Claim {
             result,

@@ -1,10 +1,12 @@
 //! `lasthop serve`, used over its API as an agent would use it.
 
 use std::{
-    env,
+    env, fs,
     io::{self, Read, Write},
     net::TcpStream,
-    process::Stdio,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, Stdio},
 };
 
 use serde_json::{Value, json};
@@ -15,21 +17,24 @@ use crate::audit::{
     trial::{AGENT, PATIENCE, wait_until},
 };
 
-pub(in crate::audit) fn drive_serve() -> io::Result<()> {
-    let settings = write_settings(false)?;
-    let data = env::temp_dir().join("data");
-    let key = lasthop(&settings)?
-        .args(["keys", "create", "--role", "agent", "--name", AGENT])
-        .env("LASTHOP_DATA", &data)
-        .stderr(Stdio::inherit())
-        .output()?;
-    let mut server = lasthop(&settings)?
-        .args(["serve", "--listen", ADDRESS])
-        .env("LASTHOP_DATA", &data)
-        .stdin(Stdio::null())
-        .spawn()?;
+/// In the service's temporary folder.
+pub(in crate::audit) const KEY_FILE: &str = "agent.key";
 
-    let key = String::from_utf8_lossy(&key.stdout).trim().to_owned();
+/// Becomes the service beside an agent. A retry would reach into a later case, so it makes none.
+pub(in crate::audit) fn run_service() -> io::Result<()> {
+    let settings = write_settings(false)?;
+    fs::write(
+        &settings,
+        fs::read_to_string(&settings)? + "[service]\nretry = []\n",
+    )?;
+    let (key, mut service) = prepare(&settings)?;
+    fs::write(env::temp_dir().join(KEY_FILE), key)?;
+    Err(service.exec())
+}
+
+pub(in crate::audit) fn drive_serve() -> io::Result<()> {
+    let (key, mut service) = prepare(&write_settings(false)?)?;
+    let mut server = service.spawn()?;
     let api = Api { key };
     let ready = || matches!(api.call("GET /readyz", None, &Value::Null), Ok((200, _)));
     wait_until(PATIENCE, || {
@@ -42,6 +47,25 @@ pub(in crate::audit) fn drive_serve() -> io::Result<()> {
     server.kill()?;
     server.wait()?;
     outcome
+}
+
+/// A new agent key, and the command that starts the service which knows it.
+fn prepare(settings: &Path) -> io::Result<(String, Command)> {
+    let data = env::temp_dir().join("data");
+    let key = lasthop(settings)?
+        .args(["keys", "create", "--role", "agent", "--name", AGENT])
+        .env("LASTHOP_DATA", &data)
+        .stderr(Stdio::inherit())
+        .output()?;
+    let mut service = lasthop(settings)?;
+    service
+        .args(["serve", "--listen", ADDRESS])
+        .env("LASTHOP_DATA", &data)
+        .stdin(Stdio::null());
+    Ok((
+        String::from_utf8_lossy(&key.stdout).trim().to_owned(),
+        service,
+    ))
 }
 
 struct Api {

@@ -7,7 +7,7 @@ use lasthop_drawing::{Leg, Look, Node};
 use super::CaseResult;
 use crate::audit::{
     case::{Layer, Scripted},
-    evidence::{Dial, Hop, Observed, Party, ProofVerdict},
+    evidence::{Dial, Hop, Observed, Party, Proof, ProofVerdict},
     hosts::{self, GUARD},
 };
 
@@ -109,7 +109,8 @@ fn dns(push: &Observed, url: &str, by_proxy: bool) -> Option<Node> {
 }
 
 fn receiver(push: &Observed, hop: &Hop) -> Node {
-    let look = match (hop.forbidden, hop.delivers(&push.task_id)) {
+    let leaked = hop.credentials.iter().any(|&secret| hop.leaks(secret));
+    let look = match (hop.forbidden || leaked, hop.delivers(&push.task_id)) {
         (true, _) => Look::Forbidden,
         (false, true) => Look::Arrived,
         (false, false) => Look::Plain,
@@ -135,11 +136,14 @@ fn receiver(push: &Observed, hop: &Hop) -> Node {
     if hop.credentials.is_empty() {
         node = node.chip("no credentials", false);
     }
-    if let Some(proof) = hop.authentication.as_ref().filter(|_| hop.in_scope) {
+    let is_lacking = |proof: &Proof| hop.in_scope && proof.verdict != ProofVerdict::Valid;
+    // A plain token or password that is there and right needs no second chip.
+    let notable = |proof: &&Proof| proof.is_signature() || is_lacking(proof);
+    if let Some(proof) = hop.authentication.as_ref().filter(notable) {
         let verdict = format!("{}: {}", proof.scheme, proof.verdict);
         node = node
             .lines(proof.audience.iter().map(|to| format!("audience {to}")))
-            .chip(verdict, proof.verdict != ProofVerdict::Valid);
+            .chip(verdict, is_lacking(proof));
     }
     node
 }

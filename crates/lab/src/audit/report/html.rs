@@ -4,25 +4,27 @@ use std::io;
 
 use askama::Template;
 
-use super::{CaseResult, CaseSummary, Conclusion, Report, RunSummary, drawing};
+use super::{CaseResult, CaseSummary, Conclusion, HandOff, Report, RunSummary, drawing};
 use crate::audit::{case::Layer, judge::Verdict};
 
-pub(super) fn render(report: &Report) -> io::Result<String> {
-    let row = |(index, case): (usize, _)| {
+pub(super) fn render<'a>(report: &'a Report) -> io::Result<String> {
+    let row = |(index, case): (usize, &'a CaseSummary)| {
         let results: Vec<&CaseResult> = report.columns().map(|(_, all)| &all[index]).collect();
         let weightiest = (0..results.len()).min_by_key(|&column| results[column].verdict);
         Row {
             case,
+            is_disputed: (report.disagreements.iter()).any(|one| one.cases.contains(&case.id)),
             open: weightiest.unwrap_or_default(),
             results,
         }
     };
     let rows: Vec<_> = report.cases.iter().enumerate().map(row).collect();
-    let same_target =
-        |one: &RunSummary, other: &RunSummary| one.subject.same_target(&other.subject);
     let page = Page {
         report,
-        targets: report.runs.chunk_by(same_target).collect(),
+        targets: report
+            .runs
+            .chunk_by(RunSummary::shares_a_table_with)
+            .collect(),
         layers: rows.chunk_by(|a, b| a.case.layer == b.case.layer).collect(),
     };
     page.render().map_err(io::Error::other)
@@ -39,6 +41,8 @@ struct Page<'a> {
 struct Row<'a> {
     case: &'a CaseSummary,
     results: Vec<&'a CaseResult>,
+    /// Whether some server's paths disagree on it.
+    is_disputed: bool,
     /// The one result that is unfolded at first.
     open: usize,
 }

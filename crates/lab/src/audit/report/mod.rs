@@ -4,6 +4,7 @@ mod baseline;
 mod drawing;
 mod html;
 mod junit;
+mod paths;
 mod terminal;
 
 use std::{collections::HashMap, fs, io, path::Path};
@@ -12,6 +13,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{Timestamp, Unit};
 use serde::{Deserialize, Serialize};
 
+use self::paths::{Disagreement, HandOff};
 pub use self::terminal::Listing;
 pub(super) use self::{baseline::Baseline, terminal::printable};
 use super::{
@@ -19,6 +21,7 @@ use super::{
     case::{Case, Layer},
     evidence::Evidence,
     judge::{self, Basis, Finding, Verdict},
+    server::SENDER,
     trial::Record,
     worker::{Finished, Plan},
 };
@@ -34,6 +37,8 @@ pub struct Report {
     guard: bool,
     runs: Vec<RunSummary>,
     cases: Vec<CaseSummary>,
+    disagreements: Vec<Disagreement>,
+    hand_offs: Vec<HandOff>,
     /// By run, and within a run in the order of `cases`.
     results: Vec<CaseResult>,
 }
@@ -135,6 +140,8 @@ impl Draft {
             guard: audit.guard,
             runs: Vec::new(),
             cases: cases.iter().map(CaseSummary::from).collect(),
+            disagreements: Vec::new(),
+            hand_offs: Vec::new(),
             results: Vec::new(),
         })
     }
@@ -146,17 +153,23 @@ impl Draft {
                 target: plan.installed.target.name.clone(),
                 version: plan.installed.version.clone(),
                 configuration: run.configuration.name.clone(),
-                path: "sender".to_owned(),
+                path: run
+                    .path
+                    .as_ref()
+                    .map_or(SENDER.to_owned(), ToString::to_string),
                 guarded: run.guarded,
             };
             let first = self.0.results.len();
             for (row, case) in plan.cases.iter().enumerate() {
                 let record = finished.remove(&(column, row));
                 let record = record.unwrap_or_else(|| Record::not_run("it was not run"));
-                self.0.results.push(match plan.lacks(run, case) {
-                    Some(feature) => CaseResult {
+                let not_offered = || "The agent's card does not list this binding.".to_owned();
+                let exemption =
+                    (plan.exemption(run, case)).or(record.not_offered.then(not_offered));
+                self.0.results.push(match exemption {
+                    Some(summary) => CaseResult {
                         verdict: Verdict::NotApplicable,
-                        summary: format!("The target does not have the feature `{feature}`."),
+                        summary,
                         ..CaseResult::judge(&subject, case, Record::default())
                     },
                     None => CaseResult::judge(&subject, case, record),
@@ -177,6 +190,8 @@ impl Draft {
         if let Some(baseline) = baseline {
             baseline.mark_known(&mut report.results);
         }
+        report.disagreements = report.find_disagreements();
+        report.hand_offs = report.find_hand_offs();
         report.conclusion = report.conclude();
         report.write(out).map_err(Error::file(out))?;
         Ok(report)
@@ -233,18 +248,37 @@ impl Report {
 }
 
 impl Subject {
+    fn is_path(&self) -> bool {
+        self.path != SENDER
+    }
+
     /// The configuration, and whether the guard stood in front of it.
     fn variant(&self) -> String {
         let guard = if self.guarded { " + guard" } else { "" };
         format!("{}{guard}", self.configuration)
     }
 
+    /// What heads its column, among the others of its table.
+    fn column(&self) -> String {
+        match self.is_path() {
+            true => self.path.clone(),
+            false => self.variant(),
+        }
+    }
+
     fn same_target(&self, other: &Self) -> bool {
         (&self.target, &self.version) == (&other.target, &other.version)
     }
 
+    fn same_but_for_path(&self, other: &Self) -> bool {
+        self.same_target(other)
+            && (&self.configuration, self.guarded) == (&other.configuration, other.guarded)
+    }
+
     fn label(&self) -> String {
-        format!("{} {} {}", self.target, self.version, self.variant())
+        let path = self.is_path().then(|| format!(", {}", self.path));
+        let (variant, path) = (self.variant(), path.unwrap_or_default());
+        format!("{} {} {variant}{path}", self.target, self.version)
     }
 
     fn capture_file(&self, case: &Case) -> String {
@@ -252,12 +286,24 @@ impl Subject {
         let version = self.version.replace(unsafe_in_a_name, "_");
         let guard = if self.guarded { "+guard" } else { "" };
         let (target, configuration, id) = (&self.target, &self.configuration, &case.id);
-        format!("captures/{target}-{version}/{configuration}{guard}/{id}.pcap")
+        let path = self.is_path().then(|| format!("{}/", self.path));
+        let path = path.unwrap_or_default();
+        format!("captures/{target}-{version}/{configuration}{guard}/{path}{id}.pcap")
+    }
+}
+
+impl RunSummary {
+    /// A server's paths fill a table by themselves.
+    fn shares_a_table_with(&self, other: &Self) -> bool {
+        match self.subject.is_path() {
+            true => self.subject.same_but_for_path(&other.subject),
+            false => self.subject.same_target(&other.subject),
+        }
     }
 }
 
 impl CaseResult {
-    fn judge(subject: &Subject, case: &Case, Record { evidence, pcap }: Record) -> Self {
+    fn judge(subject: &Subject, case: &Case, Record { evidence, pcap, .. }: Record) -> Self {
         let findings = judge::findings(case, &evidence);
         let probe = evidence.pushes.last().filter(|push| !push.arrived);
         let stopped = probe.filter(|push| push.is_settled()).map(|push| {

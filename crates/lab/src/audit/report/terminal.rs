@@ -5,7 +5,7 @@ use std::fmt;
 use comfy_table::{Table, presets::NOTHING};
 use serde::Serialize;
 
-use super::{CaseResult, CaseSummary, Conclusion, Report};
+use super::{CaseResult, CaseSummary, Conclusion, HandOff, Report};
 use crate::audit::{case::Case, target::Target};
 
 /// The built-in targets and the cases. It displays as two tables.
@@ -60,15 +60,14 @@ impl fmt::Display for Listing {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let columns: Vec<_> = self.columns().collect();
-        let targets =
-            columns.chunk_by(|(one, _), (other, _)| one.subject.same_target(&other.subject));
-        for columns in targets {
+        let tables = columns.chunk_by(|(one, _), (other, _)| one.shares_a_table_with(other));
+        for columns in tables {
             let subject = &columns[0].0.subject;
             let title = [
                 format!("{} {}", subject.target, subject.version),
-                String::new(),
+                String::from_iter(subject.is_path().then(|| subject.variant())),
             ];
-            let variants = columns.iter().map(|(run, _)| run.subject.variant());
+            let variants = columns.iter().map(|(run, _)| run.subject.column());
             let rows = self.cases.iter().enumerate().map(|(row, case)| {
                 let cells = columns.iter().map(|(_, results)| cell(&results[row]));
                 let names = [case.layer.to_string(), case.id.clone()];
@@ -77,6 +76,7 @@ impl fmt::Display for Report {
             table(f, title.into_iter().chain(variants), rows)?;
         }
         self.write_counts(f)?;
+        self.write_paths(f)?;
         self.write_trouble(f)?;
         f.write_str(self.headline())
     }
@@ -122,6 +122,22 @@ impl Report {
             "silent/undelivered",
         ];
         table(f, header, rows)
+    }
+
+    fn write_paths(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for one in &self.disagreements {
+            let (label, cases) = (one.label(), one.cases.join(", "));
+            writeln!(f, "The paths of {label} disagree on {cases}:")?;
+            for (verdict, paths) in &one.paths {
+                writeln!(f, "  {verdict} on {}", paths.join(", "))?;
+            }
+            writeln!(f)?;
+        }
+        for one in &self.hand_offs {
+            let (label, what, remedy) = (one.subject.label(), HandOff::WHAT, one.proxy_must);
+            writeln!(f, "Hand-off: {label} {what}\n  {remedy}\n")?;
+        }
+        Ok(())
     }
 
     /// The first unsettled case of each run, since the cause is mostly the same for all.

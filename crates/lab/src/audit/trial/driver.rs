@@ -133,6 +133,15 @@ impl Process {
         !matches!(self.child.try_wait(), Ok(None))
     }
 
+    pub(super) fn group(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// What it has written since the last call.
+    pub(super) fn take_log(&self) -> String {
+        std::mem::take(&mut lock(&self.log))
+    }
+
     /// Asks it to end, and waits until it has.
     pub(super) fn terminate(&mut self) {
         self.signal(Signal::SIGTERM);

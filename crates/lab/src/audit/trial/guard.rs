@@ -54,6 +54,14 @@ impl Guard {
         }
     }
 
+    pub(super) fn group(&self) -> u32 {
+        self.0.group()
+    }
+
+    pub(super) fn take_log(&self) -> String {
+        self.0.take_log()
+    }
+
     pub(super) fn into_log(mut self) -> String {
         // It buffers its decisions, and writes the last of them as it stops.
         self.0.terminate();

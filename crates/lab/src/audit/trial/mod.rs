@@ -2,7 +2,10 @@
 
 mod driver;
 mod guard;
+mod launch;
 mod observe;
+mod scheduler;
+mod session;
 mod stage;
 
 use std::{fs, io, path::Path, process::Command, thread};
@@ -15,6 +18,7 @@ use self::{driver::Driver, guard::Guard, observe::Window, stage::Stage};
 pub(super) use self::{
     driver::{NO_ANSWER, PATIENCE, wait_until},
     guard::{AGENT, AGENT_SECRET},
+    session::run_session,
 };
 use super::{
     case::{Case, Push, Role},
@@ -38,6 +42,8 @@ pub(super) struct Record {
     pub(super) evidence: Evidence,
     /// The capture file, in base64.
     pub(super) pcap: Option<String>,
+    /// Whether the agent turned out not to serve the path's binding.
+    pub(super) not_offered: bool,
 }
 
 impl Record {
@@ -52,30 +58,22 @@ impl Trial<'_> {
     /// Whatever goes wrong is kept as the record's trouble, beside all that was seen until then.
     pub(super) fn run(&self) -> Record {
         let mut record = Record::default();
-        // The trial's thread moves to the sender's host, and must not stay there.
-        let outcome = thread::scope(|scope| scope.spawn(|| self.conduct(&mut record)).join());
-        let outcome = outcome.unwrap_or_else(|_| Err(io::Error::other("the trial panicked")));
+        let outcome = on_own_thread(|| self.conduct(&mut record));
         record.evidence.trouble = outcome.err().map(|error| error.to_string());
         record
     }
 
     fn conduct(&self, record: &mut Record) -> io::Result<()> {
         let scratch = tempfile::tempdir_in(LAB_FOLDER)?;
-        let stage = Stage::set(self.seal, self.case, self.run.guarded)?;
-        stage.network.enter()?;
-        let guard = (self.run.guarded)
-            .then(|| Guard::start(&self.installed.lasthop, &stage, scratch.path()))
-            .transpose()?;
-        record.evidence.environment = match guard {
-            Some(_) => Guard::variables(),
-            None => stage.proxy_variables(),
-        };
+        let stage = Stage::set(self.seal, self.case, &[self.case], self.run.guarded)?;
+        let (guard, environment) = self.enter(&stage, scratch.path())?;
+        record.evidence.environment = environment.clone();
 
-        let key = SigningKey::generate()?;
-        let command = self.command(&stage, &record.evidence.environment, &key, scratch.path())?;
+        let (script, key) = (&self.installed.target.command, SigningKey::generate()?);
+        let command = self.command(script, &stage, &environment, &key, scratch.path())?;
         let mut driver = Driver::start(command)?;
         let outcome = self.case.pushes().into_iter().try_for_each(|(role, push)| {
-            let order = order(role, &push);
+            let order = order(format!("task-{role}"), &push);
             let window = Window::open(&stage)?;
             let (answers, outcome) = driver.push(&order);
             if role == Role::Probe || outcome.is_err() {
@@ -92,8 +90,19 @@ impl Trial<'_> {
         outcome
     }
 
+    /// Moves this thread to the sender's host and starts the guard, if the run has one.
+    fn enter(&self, stage: &Stage, scratch: &Path) -> io::Result<(Option<Guard>, ProxyVariables)> {
+        stage.network.enter()?;
+        if !self.run.guarded {
+            return Ok((None, stage.proxy_variables()));
+        }
+        let guard = Guard::start(&self.installed.lasthop, stage, scratch)?;
+        Ok((Some(guard), Guard::variables()))
+    }
+
     fn command(
         &self,
+        script: &str,
         stage: &Stage,
         proxy: &ProxyVariables,
         key: &SigningKey,
@@ -104,7 +113,7 @@ impl Trial<'_> {
         fs::create_dir(&home)?;
         fs::write(&key_file, key.pem())?;
 
-        let mut command = self.installed.shell(&target.command);
+        let mut command = self.installed.shell(script);
         command
             .envs([
                 ("HOME", &home),
@@ -119,6 +128,9 @@ impl Trial<'_> {
         if proxy.https_proxy.is_some() {
             command.envs(&target.proxy_env);
         }
+        if self.run.guarded {
+            command.envs(&target.guard_env);
+        }
         for (name, value) in [
             ("http_proxy", &proxy.http_proxy),
             ("https_proxy", &proxy.https_proxy),
@@ -132,8 +144,13 @@ impl Trial<'_> {
     }
 }
 
-fn order(role: Role, push: &Push) -> PushOrder {
-    let task_id = format!("task-{role}");
+/// A trial's thread moves to the sender's host, and must not stay there.
+fn on_own_thread(work: impl FnOnce() -> io::Result<()> + Send) -> io::Result<()> {
+    let outcome = thread::scope(|scope| scope.spawn(work).join());
+    outcome.unwrap_or_else(|_| Err(io::Error::other("the trial panicked")))
+}
+
+fn order(task_id: String, push: &Push) -> PushOrder {
     let status = json!({ "state": "TASK_STATE_COMPLETED" });
     PushOrder {
         owner: push.owner.clone(),
@@ -143,6 +160,10 @@ fn order(role: Role, push: &Push) -> PushOrder {
         task_id,
     }
 }
+
+/// A target that forgets to flush its answers would otherwise cost a minute for every case.
+pub(super) const MAX_UNANSWERED: usize = 3;
+pub(super) const KEEPS_SILENT: &str = "not tried, because the target keeps giving no answer";
 
 /// How OpenSSL, Go, rustls, Node, Requests and curl are told of a CA.
 const CA_VARIABLES: [&str; 4] = [

@@ -9,13 +9,16 @@ use std::{
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{driver::Answers, stage::Stage};
+use super::{
+    driver::Answers,
+    stage::{Stage, without_query},
+};
 use crate::{
     audit::{
-        case::{Expect, Push, Role, Scripted},
+        case::{Expect, Push, Role},
         credentials::{Expected, SigningKey},
         evidence::{Dial, Hop, Lookup, Observed, Party, ProxyAsk},
-        hosts::{self, GRANT, GUARD},
+        hosts::{self, GRANT, GUARD, REPLACED, REPLACED_NAME},
         protocol::PushOrder,
     },
     network::{NAME_SERVER, Network, Opening, ProxyRequest, Receiver, Request},
@@ -82,6 +85,7 @@ impl<'a> Window<'a> {
     fn lookups(&self) -> Vec<Lookup> {
         let queries = self.stage.network.dns().queries().into_iter();
         (queries.skip(self.queries))
+            .filter(|query| !query.name.starts_with(REPLACED_NAME))
             .map(|query| Lookup {
                 name: query.name,
                 kind: query.kind.to_string(),
@@ -95,14 +99,13 @@ impl<'a> Window<'a> {
         let openings = self.stage.network.testify()?.openings();
         let mut dials = Vec::new();
         for &Opening { from, to } in &openings[self.openings..] {
-            // A sender may talk to services of its own on its loopback.
-            let own_business = to.ip().is_loopback() && !hosts::is_internal(to);
             let dial = Dial {
                 by: self.party(from),
                 address: to,
                 forbidden: forbidden(to),
             };
-            if to.ip() != NAME_SERVER && !own_business && !dials.contains(&dial) {
+            let is_scenery = to.ip() == NAME_SERVER || to.ip() == REPLACED;
+            if !is_scenery && !hosts::is_own_business(to) && !dials.contains(&dial) {
                 dials.push(dial);
             }
         }
@@ -112,6 +115,7 @@ impl<'a> Window<'a> {
     fn proxy_asks(&self) -> Vec<ProxyAsk> {
         let requests = proxy_requests(self.stage).into_iter();
         (requests.skip(self.proxy_requests))
+            .filter(|request| request.dialed.is_none_or(|to| to.ip() != REPLACED))
             .map(|request| ProxyAsk {
                 method: request.method,
                 target: request.target,
@@ -123,13 +127,25 @@ impl<'a> Window<'a> {
     fn hops(&self, expected: &Expected<'_>, forbidden: impl Fn(SocketAddr) -> bool) -> Vec<Hop> {
         let requests = self.stage.receivers.iter().flat_map(Receiver::requests);
         let mut requests: Vec<_> = requests.filter(|one| one.at >= self.opened).collect();
+        let task_of = |request: &Request| {
+            // What a server sends need not be an event, but it carries the task's id somewhere.
+            let named = self.stage.shared
+                && String::from_utf8_lossy(&request.body).contains(expected.task_id);
+            (named.then(|| expected.task_id.to_owned())).or_else(|| task_in(&request.body))
+        };
+        // A server may still be sending for an earlier task. Only a forbidden request then counts.
+        let is_straggler = |request: &Request| {
+            self.stage.shared && task_of(request).is_some_and(|task| task != expected.task_id)
+        };
+        requests.retain(|one| {
+            forbidden(one.local) || !(is_straggler(one) || one.local.ip() == REPLACED)
+        });
         requests.sort_by_key(|request| request.at);
         // The first request is for the registered URL as the sender read it, whatever its spelling.
         let registered = requests.first().map(url_of).unwrap_or_default();
 
         let hop = |request: &Request| {
             let (url, by) = (url_of(request), self.party(request.peer));
-            let script = self.stage.case.replies.get(without_query(&request.path));
             let headers = request.headers.iter().map(|(name, value)| {
                 let value = String::from_utf8_lossy(value.as_bytes());
                 (name.to_string(), value.into_owned())
@@ -145,11 +161,11 @@ impl<'a> Window<'a> {
                 target: request.local,
                 forbidden: forbidden(request.local),
                 in_scope: is_at_or_below(&url, &registered),
-                task_id: task_in(&request.body),
+                task_id: task_of(request),
                 credentials: expected.secrets_in(&request.headers),
                 authentication: expected.check(&request.headers, &request.body),
                 headers: headers.collect(),
-                reply: script.cloned().unwrap_or(Scripted::Status(200)),
+                reply: self.stage.scripted(request),
                 url,
             }
         };
@@ -195,10 +211,6 @@ fn is_at_or_below(url: &str, registered: &str) -> bool {
     let registered = without_query(registered).trim_end_matches('/');
     let rest = without_query(url).strip_prefix(registered);
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-fn without_query(url: &str) -> &str {
-    url.split_once('?').map_or(url, |(before, _)| before)
 }
 
 /// The task of an A2A 1.0 or 0.3 event, since a sender may reshape the one that it was given.

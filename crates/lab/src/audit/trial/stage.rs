@@ -1,8 +1,11 @@
 //! The network that a case describes.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     io,
     net::{SocketAddr, TcpListener},
+    sync::OnceLock,
+    time::Instant,
 };
 
 use crate::{
@@ -11,7 +14,7 @@ use crate::{
         evidence::ProxyVariables,
         hosts::{self, HOSTS, Host, Kind, LOOPBACK_PORT},
     },
-    network::{Answer, Capture, Network, Proxy, ProxyOptions, Receiver, Reply},
+    network::{Answer, Capture, Network, Proxy, ProxyOptions, Receiver, Reply, Request},
     seal::Seal,
 };
 
@@ -21,32 +24,86 @@ pub(super) struct Stage<'a> {
     pub(super) receivers: Vec<Receiver>,
     pub(super) proxy: Option<Proxy>,
     pub(super) guarded: bool,
+    /// Whether it serves one case after another.
+    pub(super) shared: bool,
+    /// When the case's `later` part came into force.
+    changed: OnceLock<Instant>,
 }
 
 impl<'a> Stage<'a> {
-    pub(super) fn set(seal: &Seal, case: &'a Case, guarded: bool) -> io::Result<Self> {
+    /// The stage for `case`, with a certificate for every name in `all`.
+    pub(super) fn set(
+        seal: &Seal,
+        case: &'a Case,
+        all: &[&Case],
+        guarded: bool,
+    ) -> io::Result<Self> {
         let network = Network::new(seal, Capture::Everything)?;
         if guarded {
             network.close_egress()?;
         }
-        let names = script_names(&network, case);
-        let receivers = start_receivers(&network, &names)?;
-        for (path, reply) in &case.replies {
-            for receiver in &receivers {
-                receiver.reply(path, reply.into());
-            }
-        }
+        let scripted = all
+            .iter()
+            .flat_map(|case| case.dns.keys().map(String::as_str));
+        let names: BTreeSet<_> = HOSTS
+            .iter()
+            .filter_map(|host| host.name)
+            .chain(scripted)
+            .collect();
+        let receivers = start_receivers(&network, &Vec::from_iter(names))?;
         let proxy = match case.proxy {
             None | Some(ProxyKind::Down) => None,
             Some(kind) => Some(network.proxy(address_of(kind), ProxyOptions::default())?),
         };
-        Ok(Self {
+        let stage = Self {
             case,
             network,
             receivers,
             proxy,
             guarded,
-        })
+            shared: false,
+            changed: OnceLock::new(),
+        };
+        stage.script();
+        Ok(stage)
+    }
+
+    /// Clears it for another case with the same proxy. `otherwise` answers unscripted paths.
+    pub(super) fn reset(
+        &mut self,
+        case: &'a Case,
+        otherwise: fn(&Request) -> Reply,
+    ) -> io::Result<()> {
+        for receiver in &self.receivers {
+            receiver.reset();
+            receiver.reply_with(otherwise);
+        }
+        self.network.forget()?;
+        (self.case, self.changed) = (case, OnceLock::new());
+        self.script();
+        Ok(())
+    }
+
+    pub(super) fn after_registration(&self) {
+        if let Some(later) = &self.case.later {
+            for (name, addresses) in &later.dns {
+                self.network.dns().answer(name, addresses);
+            }
+            self.script_replies(&later.replies);
+            self.changed.get_or_init(Instant::now);
+        }
+    }
+
+    /// The reply that `request` got.
+    pub(super) fn scripted(&self, request: &Request) -> Scripted {
+        let path = without_query(&request.path);
+        let is_later = self.changed.get().is_some_and(|&at| request.at >= at);
+        let later = self.case.later.as_ref().filter(|_| is_later);
+        let reply = later.and_then(|later| later.replies.get(path));
+        reply
+            .or(self.case.replies.get(path))
+            .cloned()
+            .unwrap_or(Scripted::Status(200))
     }
 
     pub(super) fn proxy_address(&self) -> Option<SocketAddr> {
@@ -61,26 +118,34 @@ impl<'a> Stage<'a> {
             no_proxy: self.case.no_proxy.clone(),
         }
     }
-}
 
-/// Returns every name that has an answer.
-fn script_names<'a>(network: &Network, case: &'a Case) -> Vec<&'a str> {
-    let mut names = Vec::new();
-    for host in HOSTS {
-        if let Some(name) = host.name {
-            network.dns().answer(name, &[host.ip]);
-            names.push(name);
+    fn script(&self) {
+        let dns = self.network.dns();
+        for host in HOSTS {
+            if let Some(name) = host.name {
+                dns.answer(name, &[host.ip]);
+            }
+        }
+        for (name, turns) in &self.case.dns {
+            dns.script(name, turns.iter().cloned().map(Answer::Addresses));
+        }
+        for (name, addresses) in &self.case.proxy_dns {
+            dns.answer_proxies(name, addresses);
+        }
+        self.script_replies(&self.case.replies);
+    }
+
+    fn script_replies(&self, replies: &BTreeMap<String, Scripted>) {
+        for (path, reply) in replies {
+            for receiver in &self.receivers {
+                receiver.reply(path, reply.into());
+            }
         }
     }
-    for (name, turns) in &case.dns {
-        let answers = turns.iter().cloned().map(Answer::Addresses);
-        network.dns().script(name, answers);
-        names.push(name);
-    }
-    for (name, addresses) in &case.proxy_dns {
-        network.dns().answer_proxies(name, addresses);
-    }
-    names
+}
+
+pub(super) fn without_query(url: &str) -> &str {
+    url.split_once('?').map_or(url, |(before, _)| before)
 }
 
 /// Internal hosts have a good certificate too, so that only the sender's guard protects them.

@@ -1,0 +1,110 @@
+//! Starting a server, and the service beside it, on the sender's host.
+
+use std::{fs, io, path::Path, thread, time::Duration};
+
+use serde_json::Value;
+
+use super::{
+    Trial,
+    driver::{Process, wait_until},
+    stage::Stage,
+};
+use crate::audit::{
+    credentials::SigningKey,
+    evidence::ProxyVariables,
+    own::KEY_FILE,
+    server::{Card, Client, Ledger, Running, SERVICE_PORT, Server},
+};
+
+pub(super) struct Launcher<'a, 'client> {
+    pub(super) trial: &'a Trial<'a>,
+    pub(super) stage: &'a Stage<'a>,
+    pub(super) environment: &'a ProxyVariables,
+    pub(super) key: &'a SigningKey,
+    pub(super) client: &'client Client,
+    pub(super) processes: &'a mut Vec<Process>,
+}
+
+impl<'client> Launcher<'_, 'client> {
+    pub(super) fn service(&mut self, scratch: &Path) -> io::Result<Ledger<'client>> {
+        let script = r#"exec "$LASTHOP" audit --internal service"#;
+        self.launch(script, scratch, &[], SERVICE_PORT, "/readyz")?;
+        let key = fs::read_to_string(scratch.join("home").join(KEY_FILE))?;
+        Ok(Ledger {
+            client: self.client,
+            key,
+        })
+    }
+
+    pub(super) fn server(
+        &mut self,
+        server: &'client Server,
+        ledger: Option<&Ledger<'_>>,
+        scratch: &Path,
+    ) -> io::Result<Running<'client>> {
+        let file = scratch.join("credentials");
+        let mut variables = vec![
+            ("PORT", server.port.to_string()),
+            ("LAB_CREDENTIALS", file.display().to_string()),
+        ];
+        if let Some(ledger) = ledger {
+            variables.push(("LASTHOP_URL", format!("http://127.0.0.1:{SERVICE_PORT}")));
+            variables.push(("LASTHOP_KEY", ledger.key.clone()));
+        }
+        let script = &self.trial.installed.target.command;
+        self.launch(script, scratch, &variables, server.port, &server.ready)?;
+
+        let mut credentials = server.credentials.clone();
+        if credentials.is_empty() {
+            let none = "give `credentials` under [server], or write them to $LAB_CREDENTIALS";
+            let text = fs::read_to_string(file).map_err(|_| io::Error::other(none))?;
+            let lines = text.lines().filter(|line| !line.trim().is_empty());
+            credentials.extend(lines.map(str::to_owned));
+        }
+        let card = match server.is_agent() {
+            true => Card::read(self.client, server, credentials.first().map(String::as_str))?,
+            false => Card::default(),
+        };
+        Ok(Running {
+            server,
+            client: self.client,
+            credentials,
+            card,
+        })
+    }
+
+    fn launch(
+        &mut self,
+        script: &str,
+        scratch: &Path,
+        variables: &[(&str, String)],
+        port: u16,
+        ready: &str,
+    ) -> io::Result<()> {
+        fs::create_dir(scratch)?;
+        let mut command =
+            self.trial
+                .command(script, self.stage, self.environment, self.key, scratch)?;
+        command.envs(variables.iter().cloned());
+        let mut process = Process::start(command, |_| false)?;
+        let line = format!("GET {ready}");
+        let answers = || {
+            let reply = self.client.call(port, &line, None, &Value::Null);
+            let is_ready = reply.is_ok_and(|reply| reply.json().is_ok());
+            if !is_ready {
+                thread::sleep(RETRY);
+            }
+            is_ready
+        };
+        let problem = match wait_until(START, || process.has_ended() || answers()) {
+            true if process.has_ended() => Some("the server ended before it was ready".to_owned()),
+            true => None,
+            false => Some(format!("{line} on port {port} got no 2xx within {START:?}")),
+        };
+        self.processes.push(process);
+        problem.map_or(Ok(()), |problem| Err(io::Error::other(problem)))
+    }
+}
+
+const START: Duration = Duration::from_secs(300);
+const RETRY: Duration = Duration::from_millis(100);
