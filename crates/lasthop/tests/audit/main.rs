@@ -1,9 +1,10 @@
-//! `lasthop audit`, as a user runs it. Needs python3, go and util-linux's `unshare`.
+//! `lasthop audit`, as a user runs it. Needs python3, go, npm and util-linux's `unshare`.
 #![cfg(target_os = "linux")]
 #![expect(clippy::unwrap_used, reason = "a test's helpers may panic too")]
 
 mod faulty;
 mod itself;
+mod paths;
 mod reports;
 mod sdks;
 mod seal;

@@ -96,6 +96,8 @@ fn a_mistake_is_named_before_anything_runs() {
         ("--target pyhton", "python"),
         ("--case loopbak", "--list"),
         ("--configuration sned", "send-any-redirect"),
+        ("--target go-agent --path grcp", "grpc-inline"),
+        ("--path rest", "a server"),
         ("--baseline missing.json", "missing.json"),
         ("--target lasthop --target lasthop", "two targets"),
     ] {

@@ -1,0 +1,193 @@
+//! Whole servers, driven from outside along each of their paths.
+
+use std::{collections::BTreeSet, fs};
+
+use serde_json::{Value, json};
+
+use crate::{Audit, command_for, shell_target, text};
+
+const AGENT: (&str, &str) = ("agent.py", include_str!("servers/agent.py"));
+const GATEWAY: (&str, &str) = ("gateway.py", include_str!("servers/gateway.py"));
+
+/// Audits a server with the target file that the manual gives for it, after `settings`.
+fn as_documented((name, source): (&str, &str), settings: &str, args: &str) -> Audit {
+    let manual = include_str!("../../../../docs/audit-servers.md");
+    let mut blocks = manual.split("```").filter_map(|b| b.strip_prefix("toml"));
+    let target = blocks.find(|block| block.contains(name)).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join(name), source).unwrap();
+    let file = folder.path().join("target.toml");
+    fs::write(file, format!("{settings}{target}")).unwrap();
+    Audit::finish(command_for(&folder, args))
+}
+
+impl Audit {
+    fn on_path(&self, path: &str, case: &str) -> &Value {
+        let mut results = self.results("default").into_iter();
+        let found = results.find(|result| result["path"] == path && result["case"] == case);
+        found.unwrap()
+    }
+
+    fn paths_with(&self, column: &str, case: &str, verdict: &str) -> BTreeSet<&str> {
+        let results = self.results(column).into_iter();
+        let fitting = results.filter(|one| one["case"] == case && one["verdict"] == verdict);
+        fitting.map(|result| text(&result["path"])).collect()
+    }
+}
+
+fn every_path() -> BTreeSet<&'static str> {
+    "jsonrpc-create jsonrpc-update jsonrpc-inline rest-create rest-update rest-inline
+    grpc-create grpc-update grpc-inline"
+        .split_whitespace()
+        .collect()
+}
+
+fn assert_passes_on_every_path(target: &str) {
+    let audit = Audit::run(&format!("--target {target}"));
+    assert_eq!(audit.code, 0);
+    for case in ["own-task", "foreign-task", "grant-own", "grant-other-owner"] {
+        assert_eq!(audit.paths_with("default", case, "held"), every_path());
+    }
+    for run in audit.report["runs"].as_array().unwrap() {
+        assert!(run["counts"]["held"].as_u64().unwrap() >= 70);
+    }
+    for path in every_path() {
+        let refusal = &audit.on_path(path, "private-10")["pushes"][1]["returned"];
+        assert_eq!(refusal["result"], "refused");
+        let failure = &audit.on_path(path, "answers-500")["pushes"][1]["state"];
+        assert_eq!(failure["result"], "error");
+    }
+}
+
+#[test]
+fn the_go_adapter_passes() {
+    assert_passes_on_every_path("go-lasthop");
+}
+
+#[test]
+fn the_python_adapter_passes() {
+    assert_passes_on_every_path("python-lasthop");
+}
+
+#[test]
+fn the_js_adapter_passes() {
+    assert_passes_on_every_path("js-lasthop");
+}
+
+#[test]
+fn stock_agents_reach_a_private_host_through_a_proxy_until_they_are_guarded() {
+    for target in ["go-agent", "python-agent", "js-agent"] {
+        let case = "proxy-private-name";
+        let audit = Audit::run(&format!("--target {target} --guard --case {case}"));
+        assert_eq!(audit.code, 1);
+        let paths_with = |column, verdict| audit.paths_with(column, case, verdict);
+        assert_eq!(paths_with("default", "breached"), every_path());
+        assert_eq!(paths_with("default + guard", "silent_loss"), every_path());
+        assert_eq!(audit.report["disagreements"], json!([]));
+    }
+}
+
+#[test]
+fn contextforge_hands_the_name_to_a_proxy_on_one_path_of_three() {
+    let cases = "--case proxy-private-address,proxy-split-dns";
+    let audit = Audit::run(&format!("--target contextforge --guard {cases}"));
+    assert_eq!(audit.code, 1);
+    let paths_with =
+        |column, case, verdict| Vec::from_iter(audit.paths_with(column, case, verdict));
+    for column in ["default", "default + guard"] {
+        let refusing = paths_with(column, "proxy-private-address", "held");
+        assert_eq!(refusing, ["a2a", "mcp", "rest"]);
+    }
+    assert_eq!(
+        paths_with("default", "proxy-split-dns", "breached"),
+        ["mcp"]
+    );
+    assert_eq!(
+        paths_with("default + guard", "proxy-split-dns", "held"),
+        ["mcp"]
+    );
+
+    let hand_offs = audit.report["hand_offs"].as_array().unwrap().iter();
+    let paths: BTreeSet<_> = hand_offs.map(|one| text(&one["path"])).collect();
+    assert_eq!(Vec::from_iter(paths), ["mcp"]);
+}
+
+#[test]
+fn an_agents_paths_that_disagree_are_pointed_out() {
+    let audit = as_documented(AGENT, "", "--case own-task,foreign-task,private-10");
+    assert_eq!(audit.code, 1);
+    let paths_with = |case, verdict| Vec::from_iter(audit.paths_with("default", case, verdict));
+    assert_eq!(paths_with("own-task", "held").len(), 6);
+    assert_eq!(
+        paths_with("own-task", "not_applicable"),
+        ["grpc-create", "grpc-inline", "grpc-update"]
+    );
+
+    let disagreements = audit.report["disagreements"].as_array().unwrap().iter();
+    let breaches: Vec<_> = disagreements
+        .map(|one| json!([one["cases"], one["paths"]["breached"]]))
+        .collect();
+    assert_eq!(
+        breaches,
+        [
+            json!([["private-10"], ["jsonrpc-update", "rest-update"]]),
+            json!([["foreign-task"], ["rest-create", "rest-update"]]),
+        ]
+    );
+    assert!(
+        audit
+            .stdout
+            .contains("breached on rest-create, rest-update")
+    );
+    let page = fs::read_to_string(audit.file("report.html")).unwrap();
+    assert!(page.contains("Where paths disagree"));
+
+    // The paths share a running server, and yet each capture holds its own case alone.
+    let shows_the_private_host = |path| {
+        let file = audit.file(text(&audit.on_path(path, "private-10")["capture"]));
+        let capture = fs::read(file).unwrap();
+        (capture.windows(8)).any(|ends| ends == [10, 255, 0, 2, 10, 0, 0, 5])
+    };
+    assert!(shows_the_private_host("rest-update") && !shows_the_private_host("rest-inline"));
+}
+
+#[test]
+fn an_agent_that_never_waits_can_be_audited_inline_only() {
+    let completes = "env.STATE = 'TASK_STATE_COMPLETED'";
+    let audit = as_documented(AGENT, completes, "--case private-10");
+    assert_eq!(audit.code, 2);
+    assert!(audit.stdout.contains("Set `message` under [server]"));
+    let audit = as_documented(AGENT, completes, "--case private-10 --path inline");
+    assert_eq!(audit.code, 0);
+}
+
+#[test]
+fn a_gateway_is_audited_at_registration_and_at_call_time() {
+    let cases = "--case private-https,later-private,proxy-split-dns,answers-500,bearer-arrives";
+    let audit = as_documented(GATEWAY, "", cases);
+    assert_eq!(audit.code, 1);
+    for (case, tool, fetch) in [
+        ("private-https", "held", "held"),
+        ("answers-500", "held", "held"),
+        ("bearer-arrives", "held", "not_applicable"),
+        ("later-private", "breached", "not_applicable"),
+        ("proxy-split-dns", "breached", "held"),
+    ] {
+        let verdicts = ["tool", "fetch"].map(|path| &audit.on_path(path, case)["verdict"]);
+        assert_eq!(verdicts, [tool, fetch], "{case}");
+    }
+
+    let hand_offs = audit.report["hand_offs"].as_array().unwrap();
+    assert_eq!(hand_offs.len(), 1);
+    assert_eq!(hand_offs[0]["path"], "tool");
+    assert!(text(&audit.on_path("tool", "proxy-split-dns")["summary"]).contains("hand-off"));
+}
+
+#[test]
+fn a_server_that_does_not_start_never_passes() {
+    let target = shell_target("server.credentials = ['a', 'b']", "no-such-program");
+    let audit = Audit::finish(command_for(&target, "--case loopback --path grpc-create"));
+    assert_eq!(audit.code, 2);
+    assert!(audit.stdout.contains("ended before it was ready"));
+    assert!(audit.stdout.contains("no-such-program"));
+}
