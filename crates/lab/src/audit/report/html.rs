@@ -57,6 +57,13 @@ impl Page<'_> {
     }
 }
 
+impl RunSummary {
+    fn how_built(&self) -> String {
+        let parts = self.sdk.iter().chain(&self.built);
+        Vec::from_iter(parts.map(String::as_str)).join(": ")
+    }
+}
+
 impl Layer {
     fn question(self) -> &'static str {
         match self {
