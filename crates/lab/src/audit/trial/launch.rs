@@ -1,14 +1,15 @@
 //! Starting a server, and the service beside it, on the sender's host.
 
-use std::{fs, io, path::Path, thread, time::Duration};
+use std::{
+    fs, io,
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
 
 use serde_json::Value;
 
-use super::{
-    Trial,
-    driver::{Process, wait_until},
-    stage::Stage,
-};
+use super::{Trial, driver::Process, scheduler, stage::Stage};
 use crate::audit::{
     credentials::SigningKey,
     evidence::ProxyVariables,
@@ -87,24 +88,36 @@ impl<'client> Launcher<'_, 'client> {
                 .command(script, self.stage, self.environment, self.key, scratch)?;
         command.envs(variables.iter().cloned());
         let mut process = Process::start(command, |_| false)?;
-        let line = format!("GET {ready}");
-        let answers = || {
-            let reply = self.client.call(port, &line, None, &Value::Null);
-            let is_ready = reply.is_ok_and(|reply| reply.json().is_ok());
-            if !is_ready {
-                thread::sleep(RETRY);
-            }
-            is_ready
-        };
-        let problem = match wait_until(START, || process.has_ended() || answers()) {
-            true if process.has_ended() => Some("the server ended before it was ready".to_owned()),
-            true => None,
-            false => Some(format!("{line} on port {port} got no 2xx within {START:?}")),
-        };
+        let outcome = self.await_ready(&mut process, port, &format!("GET {ready}"));
         self.processes.push(process);
-        problem.map_or(Ok(()), |problem| Err(io::Error::other(problem)))
+        outcome
+    }
+
+    /// A server that is still working is given far longer, since a busy machine may be the cause.
+    fn await_ready(&self, process: &mut Process, port: u16, line: &str) -> io::Result<()> {
+        let started = Instant::now();
+        let mut last_busy = started;
+        loop {
+            let reply = self.client.call(port, line, None, &Value::Null);
+            if reply.is_ok_and(|reply| reply.json().is_ok()) {
+                return Ok(());
+            }
+            if process.has_ended() {
+                return Err(io::Error::other("the server ended before it was ready"));
+            }
+            if scheduler::is_busy(&[process.group()]) {
+                last_busy = Instant::now();
+            }
+            if last_busy.elapsed() > IDLE_START || started.elapsed() > BUSY_START {
+                let seconds = started.elapsed().as_secs();
+                let problem = format!("{line} on port {port} got no 2xx in {seconds} seconds");
+                return Err(io::Error::other(problem));
+            }
+            thread::sleep(RETRY);
+        }
     }
 }
 
-const START: Duration = Duration::from_secs(300);
-const RETRY: Duration = Duration::from_millis(100);
+const IDLE_START: Duration = Duration::from_secs(60);
+const BUSY_START: Duration = Duration::from_secs(900);
+const RETRY: Duration = Duration::from_millis(200);
