@@ -1,0 +1,3 @@
+module lasthop.invalid/bench
+
+go 1.22

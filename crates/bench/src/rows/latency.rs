@@ -1,0 +1,99 @@
+//! How long an accepted event takes to arrive, with and without dead receivers beside it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use tokio::time::sleep_until;
+
+use crate::Bench;
+use crate::api::Api;
+use crate::receiver::Receiver;
+use crate::report::{Row, Samples, Target};
+use crate::services::{Service, Store};
+use crate::wire::{TASKS, event, share};
+
+pub(crate) async fn beside_the_dead(bench: &Bench) -> Result<Vec<Row>> {
+    let clean = Service::start(bench, Store::Sqlite, "").await?;
+    let burdened = Service::start(bench, Store::Sqlite, "").await?;
+    let _dead = burdened.add_dead_receivers(1000).await?;
+    burdened.api.submit(TASKS, 100_000).await?;
+
+    let mut top_rates = Vec::new();
+    for _ in 0..3 {
+        let (count, started) = (10_000, Instant::now());
+        clean.deliver(count).await?;
+        top_rates.push(count as f64 / started.elapsed().as_secs_f64());
+    }
+    let rate = (Samples(top_rates).median() / 2.0) as usize;
+
+    // Together the rounds outlast an attempt's timeout, so they meet the dead receivers' retries.
+    let mut services = [clean, burdened];
+    let rounds = bench.interleave(&mut services, async |it| {
+        p99(it.api, &it.receiver, rate, 2 * rate).await
+    });
+    let rounds = rounds.await?;
+    let alone = ("alone", Samples::of(&rounds[0], |it| it.from_202));
+    let beside = ("beside them", Samples::of(&rounds[1], |it| it.from_202));
+    let whole = (
+        "from the time it was due",
+        Samples::of(&rounds[0], |it| it.from_due),
+    );
+    Ok(vec![
+        Row::amount(
+            &format!("Service: p99 from 202 to arrival, at half its top rate ({rate} a second)"),
+            "ms",
+            &[alone.clone(), whole],
+            Target::AtMost(20.0),
+        ),
+        Row::ratio(
+            "… beside 1,000 silent receivers with 100,000 pending",
+            "ms",
+            &[beside, alone],
+            Target::AtMost(2.0),
+        ),
+    ])
+}
+
+/// In milliseconds.
+pub(crate) struct Delays {
+    from_202: f64,
+    /// This has the wait for the 202 too, and any wait for a free connection.
+    from_due: f64,
+}
+
+/// Submits `count` events on a fixed schedule, which a slow answer does not move.
+pub(crate) async fn p99(
+    api: Api,
+    receiver: &Receiver,
+    rate: usize,
+    count: usize,
+) -> Result<Delays> {
+    receiver.tally().arrivals = Some(HashMap::new());
+    let mut links = api.links().await?;
+    let (started, accepted) = (Instant::now(), RefCell::new(Vec::new()));
+    let load = share(0..count, &mut links, async |link, serial| {
+        let due = started + Duration::from_secs_f64(serial as f64 / rate as f64);
+        sleep_until(due.into()).await;
+        link.ask(&api.submission(&event(serial % TASKS, serial)), 202)
+            .await?;
+        accepted.borrow_mut().push((serial, [Instant::now(), due]));
+        Ok(())
+    });
+    receiver.counts(count, load).await?;
+
+    let arrivals = receiver.tally().arrivals.take().unwrap_or_default();
+    let p99_from = |moment: usize| -> Result<f64> {
+        let mut delays = Vec::new();
+        for (serial, moments) in accepted.borrow().iter() {
+            let arrived = arrivals.get(serial).context("an accepted event is lost")?;
+            delays.push((*arrived - moments[moment]).as_secs_f64() * 1e3);
+        }
+        Ok(Samples(delays).quantile(0.99))
+    };
+    Ok(Delays {
+        from_202: p99_from(0)?,
+        from_due: p99_from(1)?,
+    })
+}

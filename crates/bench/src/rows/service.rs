@@ -1,0 +1,86 @@
+//! The service's top rate, beside the Python SDK's sender, which stores nothing.
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+use crate::Bench;
+use crate::process::Process;
+use crate::report::{Row, Samples, Target};
+use crate::senders::{Job, Kind, Sender};
+use crate::services::{Service, Store};
+
+pub(crate) async fn rate(bench: &Bench, store: Store) -> Result<Vec<Row>> {
+    let (name, count, target) = match store {
+        Store::Sqlite => ("SQLite", 15_000, 15.0),
+        Store::Postgres => ("PostgreSQL", 6_000, 5.0),
+    };
+    let service = Service::start(bench, store, "").await?;
+    let urls = service.receiver.addresses.iter();
+    let job = Job {
+        workers: PYTHON_WORKERS,
+        urls: urls.map(|at| format!("http://{at}/hook")).collect(),
+    };
+    let mut senders = [None, Some(Sender::start(bench, Kind::Python, &job, None)?)];
+    let rounds = bench.interleave(&mut senders, async |python| {
+        let cpu = |python: &Option<Sender>| -> Result<[f64; 2]> {
+            let sender = python.as_ref().map_or(&service.process, |it| &it.0);
+            let database = service.postgres.as_ref().map_or(Ok(0.0), Process::cpu);
+            Ok([sender.cpu()?, database?])
+        };
+        let (before, started) = (cpu(python)?, Instant::now());
+        let count = match python {
+            None => service.deliver(count).await.map(|()| count),
+            Some(python) => {
+                let sent = service
+                    .receiver
+                    .counts(PYTHON_COUNT, python.send(PYTHON_COUNT));
+                sent.await.map(|()| PYTHON_COUNT)
+            }
+        }? as f64;
+        let after = cpu(python)?;
+        Ok(Round {
+            rate: count / started.elapsed().as_secs_f64(),
+            cpu: [0, 1].map(|part| (after[part] - before[part]) * 1e6 / count),
+        })
+    });
+    let rounds = rounds.await?;
+    let (ours, theirs) = (&rounds[0], &rounds[1]);
+
+    let rates = [
+        ("lasthop", Samples::of(ours, |it| it.rate)),
+        ("Python SDK", Samples::of(theirs, |it| it.rate)),
+    ];
+    let costs = [
+        (
+            "lasthop and its store",
+            Samples::of(ours, |it| it.cpu[0] + it.cpu[1]),
+        ),
+        ("Python SDK", Samples::of(theirs, |it| it.cpu[0])),
+    ];
+    let work = format!("Service on {name}: accepted, synced, delivered, recorded");
+    let mut rows = vec![
+        Row::ratio(&work, "a second", &rates, Target::AtLeast(target)),
+        Row::ratio("… its CPU for each", "µs", &costs, Target::None),
+    ];
+    if service.postgres.is_some() {
+        let server = [("", Samples::of(ours, |it| it.cpu[1]))];
+        rows.push(Row::amount(
+            "… of that, in PostgreSQL",
+            "µs",
+            &server,
+            Target::None,
+        ));
+    }
+    Ok(rows)
+}
+
+struct Round {
+    rate: f64,
+    /// Microseconds for each delivery, in the sender and in PostgreSQL.
+    cpu: [f64; 2],
+}
+
+/// httpx's pool gets slower with more.
+const PYTHON_WORKERS: usize = 4;
+const PYTHON_COUNT: usize = 600;
