@@ -214,11 +214,9 @@ impl Screened<'_> {
         Ok(Permit { address, rule })
     }
 
+    /// Until there is an address, only the denies that name hosts apply.
     fn not_denied(&self, address: Option<IpAddr>) -> Result<(), Refusal> {
-        let applies = |rule: &Rule| match rule.hosts {
-            Some(_) => self.question.host_rules,
-            None => address.is_some(),
-        };
+        let applies = |rule: &Rule| self.question.host_rules || rule.hosts.is_none();
         match self.policy.denies.find(&self.subject(address), applies) {
             Some(deny) => Err(self.refuse(Reason::DeniedByRule, address).by(deny)),
             None => Ok(()),

@@ -40,8 +40,8 @@ impl Policy {
             https_only: section.https_only,
             public_ports: section.public_ports.unwrap_or(Ports::Web),
             addresses,
-            grants: RuleIndex::new(grants),
-            denies: RuleIndex::new(denies),
+            grants: RuleIndex::new(grants, |_| true),
+            denies: RuleIndex::new(denies, |deny| deny.hosts.is_some()),
             digest: Arc::default(),
         };
         policy.digest = digest(&policy).into();
