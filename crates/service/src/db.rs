@@ -4,6 +4,7 @@
 //! a thread that runs them. SQLite's one writer puts all waiting jobs in one transaction, so they
 //! share a sync; PostgreSQL gets a transaction for each job and shares syncs by itself.
 
+mod batch;
 mod migrate;
 mod postgres;
 mod sql;
@@ -16,6 +17,7 @@ use std::thread;
 
 use tokio::sync::oneshot;
 
+pub(crate) use self::batch::Batch;
 pub(crate) use self::postgres::Server;
 pub(crate) use self::sql::{Cell, FromCell, FromRow, Param, Row, Tx};
 pub(crate) use self::sql::{params, stored_as_integer};
@@ -117,6 +119,10 @@ trait Connection {
     fn begin(&mut self) -> Result<Millis>;
     /// Runs `sql` once for each list of parameters, in order, and returns the rows of each run.
     fn run(&mut self, sql: &str, runs: &[Vec<Param<'_>>]) -> Result<Vec<Vec<Row>>>;
+    /// As `run`, in whatever way is cheapest.
+    fn run_batch(&mut self, batch: Batch<'_>, runs: &[Vec<Param<'_>>]) -> Result<Vec<Vec<Row>>> {
+        self.run(&batch.for_one(), runs)
+    }
     fn script(&mut self, sql: &str) -> Result<()>;
     /// Ends a failed transaction, whatever state it is in.
     fn roll_back(&mut self);

@@ -14,7 +14,7 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 
 pub(crate) use self::server::Server;
-use super::{Access, Cell, Connection, Engine, Param, Result, Row, StoreError};
+use super::{Access, Batch, Cell, Connection, Engine, Param, Result, Row, StoreError};
 use crate::ids::Millis;
 
 pub(super) struct Postgres {
@@ -28,6 +28,32 @@ struct Session {
     runtime: Runtime,
     client: Client,
     prepared: HashMap<String, Statement>,
+}
+
+impl Session {
+    /// The server works out the types of the parameters that `types` leaves out.
+    fn prepare(&mut self, sql: &str, types: &[Type]) -> Result<Statement> {
+        if let Some(statement) = self.prepared.get(sql) {
+            return Ok(statement.clone());
+        }
+        let statement = self.wait(self.client.prepare_typed(sql, types))?;
+        self.prepared.insert(sql.to_owned(), statement.clone());
+        Ok(statement)
+    }
+
+    fn wait<T>(&self, reply: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+        wait(&self.runtime, STATEMENT_TIMEOUT, reply)
+    }
+
+    async fn query(
+        &self,
+        statement: &Statement,
+        params: &[impl ToSql + Sync],
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+        let params: Vec<_> = params.iter().map(|param| param as _).collect();
+        let rows = self.client.query(statement, &params).await?;
+        rows.iter().map(cells).collect()
+    }
 }
 
 impl Postgres {
@@ -91,29 +117,33 @@ impl Connection for Postgres {
     }
 
     fn run(&mut self, sql: &str, runs: &[Vec<Param<'_>>]) -> Result<Vec<Vec<Row>>> {
-        let Session {
-            runtime,
-            client,
-            prepared,
-        } = self.session()?;
-        if !prepared.contains_key(sql) {
-            let statement = wait(runtime, STATEMENT_TIMEOUT, client.prepare(sql))?;
-            prepared.insert(sql.to_owned(), statement);
+        let session = self.session()?;
+        let statement = session.prepare(sql, &[])?;
+        session.wait(try_join_all(
+            runs.iter().map(|run| session.query(&statement, run)),
+        ))
+    }
+
+    fn run_batch(&mut self, batch: Batch<'_>, runs: &[Vec<Param<'_>>]) -> Result<Vec<Vec<Row>>> {
+        let session = self.session()?;
+        let for_one = session.prepare(&batch.for_one(), &[])?;
+        let types: Vec<_> = for_one.params().iter().map(array_of).collect();
+        let for_all = session.prepare(&batch.for_all(types.len()), &types)?;
+        let array = |column: usize| runs.iter().map(|run| run[column]).collect();
+        let arrays: Vec<Vec<_>> = (0..types.len()).map(array).collect();
+
+        let mut results: Vec<_> = runs.iter().map(|_| Vec::new()).collect();
+        for mut row in session.wait(session.query(&for_all, &arrays))? {
+            let run = usize::try_from(row.take::<i64>()? - 1).ok();
+            let result = run.and_then(|run| results.get_mut(run));
+            result.ok_or(StoreError::Unreadable("a row"))?.push(row);
         }
-        let (client, statement) = (&*client, &prepared[sql]);
-        let pipeline = try_join_all(runs.iter().map(|params| async move {
-            let params: Vec<_> = params.iter().map(|param| param as _).collect();
-            let rows = client.query(statement, &params).await?;
-            rows.iter().map(cells).collect()
-        }));
-        wait(runtime, STATEMENT_TIMEOUT, pipeline)
+        Ok(results)
     }
 
     fn script(&mut self, sql: &str) -> Result<()> {
-        let Session {
-            runtime, client, ..
-        } = self.session()?;
-        wait(runtime, STATEMENT_TIMEOUT, client.batch_execute(sql))
+        let session = self.session()?;
+        session.wait(session.client.batch_execute(sql))
     }
 
     fn roll_back(&mut self) {
@@ -138,6 +168,14 @@ fn wait<T>(
 fn cells(row: &tokio_postgres::Row) -> Result<Row, tokio_postgres::Error> {
     let cells = (0..row.len()).map(|column| row.try_get(column));
     cells.collect::<Result<_, _>>().map(Row::new)
+}
+
+fn array_of(element: &Type) -> Type {
+    match *element {
+        Type::INT8 => Type::INT8_ARRAY,
+        Type::BYTEA => Type::BYTEA_ARRAY,
+        _ => Type::TEXT_ARRAY,
+    }
 }
 
 type Converted<T> = Result<T, Box<dyn Error + Send + Sync>>;

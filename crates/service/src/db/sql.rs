@@ -3,7 +3,7 @@
 //! SQL is written for PostgreSQL, in the part of it that SQLite shares. A locking clause
 //! (`FOR UPDATE`) comes last in its statement, and SQLite, with one writer, leaves it out.
 
-use super::{Connection, Engine, Result, StoreError};
+use super::{Batch, Connection, Engine, Result, StoreError};
 use crate::ids::Millis;
 
 /// An open transaction.
@@ -52,13 +52,24 @@ impl<'a> Tx<'a> {
         sql: &str,
         runs: impl IntoIterator<Item = Vec<Param<'p>>>,
     ) -> Result<Vec<Vec<T>>> {
-        let runs: Vec<_> = runs.into_iter().collect();
-        if runs.is_empty() {
-            return Ok(Vec::new());
-        }
-        let decode = |rows: Vec<Row>| rows.into_iter().map(T::from_row).collect();
-        let results = self.connection.run(sql, &runs)?;
-        results.into_iter().map(decode).collect()
+        decoded(runs, |runs| self.connection.run(sql, runs))
+    }
+
+    /// As [`query_each`](Self::query_each), for the work that is done for every event.
+    pub(crate) fn query_batch<'p, T: FromRow>(
+        &mut self,
+        batch: Batch<'_>,
+        runs: impl IntoIterator<Item = Vec<Param<'p>>>,
+    ) -> Result<Vec<Vec<T>>> {
+        decoded(runs, |runs| self.connection.run_batch(batch, runs))
+    }
+
+    pub(crate) fn execute_batch<'p>(
+        &mut self,
+        batch: Batch<'_>,
+        runs: impl IntoIterator<Item = Vec<Param<'p>>>,
+    ) -> Result<()> {
+        self.query_batch::<()>(batch, runs).map(drop)
     }
 
     pub(crate) fn execute_each<'p>(
@@ -72,6 +83,18 @@ impl<'a> Tx<'a> {
     pub(crate) fn script(&mut self, sql: &str) -> Result<()> {
         self.connection.script(sql)
     }
+}
+
+fn decoded<'p, T: FromRow>(
+    runs: impl IntoIterator<Item = Vec<Param<'p>>>,
+    run: impl FnOnce(&[Vec<Param<'p>>]) -> Result<Vec<Vec<Row>>>,
+) -> Result<Vec<Vec<T>>> {
+    let runs: Vec<_> = runs.into_iter().collect();
+    if runs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let decode = |rows: Vec<Row>| rows.into_iter().map(T::from_row).collect();
+    run(&runs)?.into_iter().map(decode).collect()
 }
 
 #[derive(Clone, Copy, Debug)]

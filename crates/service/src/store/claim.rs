@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::configs::SealedCallback;
 use super::lanes::{LEASED, Lane, Lanes, Place, TIMELINE};
 use crate::budget::Budget;
-use crate::db::{FromRow, Result, Row, Tx, params};
+use crate::db::{Batch, FromRow, Result, Row, Tx, params};
 use crate::fairness::{Applicant, Gate, Gates, Slot};
 use crate::ids::{Millis, Name, Serial, Task};
 use crate::vault::Sealed;
@@ -174,12 +174,14 @@ fn load(
     let admitted = admitted.into_iter();
     let admitted = admitted.filter_map(|(key, slot)| Some((lanes.peek(key)?, slot)));
     let admitted: Vec<_> = admitted.collect();
-    let heads = tx.query_each::<Head>(
-        "SELECT d.key, e.id, e.trace_id, \
+    let heads = tx.query_batch::<Head>(
+        Batch::Select(
+            "SELECT d.key, e.id, e.trace_id, \
          CASE WHEN length(e.body) <= CAST($3 AS BIGINT) THEN e.body END, \
          length(e.body), c.sealed_by, c.sealed FROM deliveries d \
          JOIN events e ON e.key = d.event JOIN configs c ON c.key = d.config \
          WHERE d.config = $1 AND d.position = $2",
+        ),
         (admitted.iter()).map(|(lane, _)| params![lane.key, lane.progress.head, Budget::SMALL]),
     )?;
     let claims = admitted.into_iter().zip(heads);

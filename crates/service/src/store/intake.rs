@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Refusal;
 use super::lanes::{Lane, Lanes};
-use crate::db::{Result, StoreError, Tx, params};
+use super::{Refusal, State};
+use crate::db::{Batch, Result, StoreError, Tx, params};
 use crate::ids::{DeliveryId, Name, Serial, Task};
 
 #[derive(Clone)]
@@ -168,8 +168,8 @@ impl NewEvent {
 
 fn earlier_answers(tx: &mut Tx<'_>, events: &[NewEvent]) -> Result<Answered> {
     let asked = || events.iter().filter_map(|event| event.idempotency.as_ref());
-    let found = tx.query_each::<(Vec<u8>, String)>(
-        "SELECT fingerprint, answer FROM idempotency WHERE hash = $1",
+    let found = tx.query_batch::<(Vec<u8>, String)>(
+        Batch::Select("SELECT fingerprint, answer FROM idempotency WHERE hash = $1"),
         asked().map(|asked| params![&asked.hash[..]]),
     )?;
     let mut answered = HashMap::new();
@@ -191,8 +191,8 @@ fn backlogs(
 ) -> Result<HashMap<(Name, Name), i64>> {
     let targets = events.iter().flat_map(|event| event.targets(lanes));
     let principals: BTreeSet<_> = targets.map(|it| (&it.task.agent, &it.owner)).collect();
-    let found = tx.query_each::<(Name, Name, i64)>(
-        "SELECT agent, owner, pending FROM backlogs WHERE agent = $1 AND owner = $2",
+    let found = tx.query_batch::<(Name, Name, i64)>(
+        Batch::Select("SELECT agent, owner, pending FROM backlogs WHERE agent = $1 AND owner = $2"),
         principals
             .iter()
             .map(|&(agent, owner)| params![agent, owner]),
@@ -205,8 +205,11 @@ fn backlogs(
 
 fn insert(tx: &mut Tx<'_>, lanes: &Lanes, fresh: &[Fresh<'_>]) -> Result<()> {
     let now = tx.now();
-    tx.execute_each(
-        "INSERT INTO events VALUES ($1, $2, $3, $4, $5)",
+    tx.execute_batch(
+        Batch::Insert {
+            into: "events",
+            columns: "key, id, last_delivery, trace_id, body",
+        },
         fresh.iter().filter_map(|it| {
             let last = it.answer.deliveries.last()?.id.0;
             Some(params![
@@ -236,15 +239,18 @@ fn insert(tx: &mut Tx<'_>, lanes: &Lanes, fresh: &[Fresh<'_>]) -> Result<()> {
                 position,
                 &lane.destination,
                 &lane.registered_by,
-                now
+                now,
+                State::Pending
             ]);
             Some(row)
         })
     });
-    tx.execute_each(
-        "INSERT INTO deliveries (key, event, agent, task, owner, config_id, \
-         config, position, destination, registered_by, updated_at, state) \
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 'pending')",
+    tx.execute_batch(
+        Batch::Insert {
+            into: "deliveries",
+            columns: "key, event, agent, task, owner, config_id, \
+                      config, position, destination, registered_by, updated_at, state",
+        },
         deliveries,
     )?;
     let remembered = fresh.iter().filter_map(|it| {
@@ -252,8 +258,11 @@ fn insert(tx: &mut Tx<'_>, lanes: &Lanes, fresh: &[Fresh<'_>]) -> Result<()> {
         Some((it.key, asked, serde_json::to_string(&it.answer).ok()?))
     });
     let remembered: Vec<_> = remembered.collect();
-    tx.execute_each(
-        "INSERT INTO idempotency VALUES ($1, $2, $3, $4)",
+    tx.execute_batch(
+        Batch::Insert {
+            into: "idempotency",
+            columns: "key, hash, fingerprint, answer",
+        },
         (remembered.iter()).map(|(key, asked, answer)| {
             params![*key, &asked.hash[..], &asked.fingerprint[..], answer]
         }),

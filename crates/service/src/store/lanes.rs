@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::State;
-use crate::db::{FromRow, Param, Result, Row, Tx, params};
+use crate::db::{Batch, FromRow, Param, Result, Row, Tx, params};
 use crate::fairness::Gate;
 use crate::ids::{Millis, Name, Serial, Task};
 
@@ -73,7 +73,10 @@ impl Lanes {
         let sql = format!("{SELECT} WHERE task = $1 AND agent = $2 ORDER BY owner, id FOR UPDATE");
         let runs = tasks.iter().map(|task| params![&task.id, &task.agent]);
         let mut lanes = Self::default();
-        for (task, found) in tasks.iter().zip(tx.query_each::<Lane>(&sql, runs)?) {
+        for (task, found) in tasks
+            .iter()
+            .zip(tx.query_batch::<Lane>(Batch::Select(&sql), runs)?)
+        {
             let keys = found.into_iter().map(|lane| lanes.add(lane)).collect();
             lanes.by_task.insert((*task).clone(), keys);
         }
@@ -138,9 +141,11 @@ impl Lanes {
     /// Writes what changed. This comes last in a transaction, since it locks the backlogs.
     pub(super) fn save(self, tx: &mut Tx<'_>) -> Result<()> {
         let changed = || self.by_key.values().filter(|it| it.progress != it.stored);
-        tx.execute_each(
-            "UPDATE configs SET head = $2, tail = $3, failures = $4, stopped = $5, \
-             queue = $6, due_at = $7, lease = $8 WHERE key = $1",
+        tx.execute_batch(
+            Batch::Update {
+                table: "configs",
+                columns: "head, tail, failures, stopped, queue, due_at, lease",
+            },
             changed().map(Lane::to_params),
         )?;
         tx.execute_each(

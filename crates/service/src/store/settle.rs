@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::State;
 use super::claim::Lease;
 use super::lanes::{Lane, Lanes, Place};
-use crate::db::{Result, Tx, params};
+use crate::db::{Batch, Param, Result, Tx, params};
 use crate::ids::Serial;
 use crate::retry::{Next, Schedule, Verdict};
 
@@ -80,10 +80,12 @@ pub(super) fn settle(
             lanes.hold(destination, now + hold);
         }
     }
-    tx.execute_each(
-        "UPDATE deliveries SET state = $2, reason = $3, position = NULL, updated_at = $4 \
-         WHERE key = $1",
-        (ended.iter()).map(|it| params![it.delivery, it.state, it.reason, now]),
+    tx.execute_batch(
+        Batch::Update {
+            table: "deliveries",
+            columns: "state, reason, position, updated_at",
+        },
+        (ended.iter()).map(|it| params![it.delivery, it.state, it.reason, Param::Null, now]),
     )?;
     Ok(ended)
 }
@@ -107,9 +109,12 @@ fn record(tx: &mut Tx<'_>, reports: &[Report]) -> Result<()> {
             &it.receipt
         ])
     });
-    tx.execute_each(
-        "INSERT INTO attempts SELECT $1, key, $3, $4, $5, $6 FROM deliveries WHERE key = $2 \
-         ON CONFLICT DO NOTHING",
+    tx.execute_batch(
+        Batch::InsertIf {
+            into: "attempts",
+            columns: "lease, delivery, outcome, layer, reason, receipt",
+            condition: "(SELECT 1 FROM deliveries WHERE key = $2) = 1",
+        },
         attempts,
     )
 }
