@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::io;
 
-use lasthop_proxy::{Options, Proxy};
+use lasthop_proxy::{Log, Options, Proxy};
 use lasthop_push::{Sender, SettingsFile};
 use lasthop_service::{Overrides, Service, Settings};
 
@@ -21,7 +21,7 @@ use crate::wire::{TASKS, event};
 async fn the_product_answers_each_load_as_the_benchmark_expects() {
     let client = Client::known(free_address().unwrap());
     let file = SettingsFile::parse(&proxies::lasthop_settings()).unwrap();
-    let _proxy = Proxy::start(&file, Options::new(client.address), io::sink()).unwrap();
+    let _proxy = Proxy::start(&file, Options::new(client.address), Log::start(io::sink())).unwrap();
 
     let (api, data) = (Api(free_address().unwrap()), tempfile::tempdir().unwrap());
     let file = api::settings(api.0, &format!("data = {:?}", data.path()));
