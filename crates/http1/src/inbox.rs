@@ -88,11 +88,10 @@ impl Inbox {
             return Err(Error::Malformed);
         }
         let window = &self.bytes[..self.bytes.len().min(limit)];
-        let ends_head = |end: &usize| {
-            window[end - 1] == b'\n'
-                && matches!(window[..end - 1], [.., b'\n'] | [.., b'\n', b'\r'])
-        };
-        let end = (self.searched + 1..=window.len()).find(ends_head);
+        let unsearched = window.get(self.searched..).unwrap_or_default();
+        let end = memchr::memchr_iter(b'\n', unsearched)
+            .map(|at| self.searched + at + 1)
+            .find(|end| matches!(window[..end - 1], [.., b'\n'] | [.., b'\n', b'\r']));
         self.searched = window.len();
         match end {
             None if window.len() == limit => Err(Error::HeadTooLarge),

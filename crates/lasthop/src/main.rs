@@ -13,6 +13,10 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use crate::commands::Command;
 use crate::global::Global;
 
+/// The system's allocator took a sixth of the service's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Safe, accountable delivery of A2A push notifications
 #[derive(Parser)]
 #[command(name = "lasthop", version, max_term_width = 100)]

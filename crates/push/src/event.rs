@@ -225,6 +225,13 @@ fn string(value: &RawValue) -> Option<String> {
 
 /// Serde sets no limit on the values it skips, and receivers' parsers often recurse.
 fn nests_deeper_than(limit: usize, json: &str) -> bool {
+    // Counting is many times faster than following, and settles nearly every event.
+    if memchr::memchr2_iter(b'{', b'[', json.as_bytes())
+        .nth(limit)
+        .is_none()
+    {
+        return false;
+    }
     let (mut depth, mut in_string) = (0usize, false);
     let mut bytes = json.bytes();
     while let Some(byte) = bytes.next() {
