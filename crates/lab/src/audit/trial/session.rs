@@ -5,7 +5,7 @@
 //! what was scripted and seen. Every push has a task of its own.
 
 use std::{
-    io,
+    io, thread,
     time::{Duration, Instant},
 };
 
@@ -186,14 +186,18 @@ impl<'a> Session<'a> {
                 state: Some(ledger.settle(&sent.task_id, has_ended)?),
             });
         }
-        // No server says when it has finished sending in the background. Its last event does, or
-        // else a silence that is longer than a whole push takes, and in which it has nothing to do.
+        // No server says when it has finished sending in the background. A silence does, in which
+        // it has nothing to do: one longer than a whole push takes, or a short one once the final
+        // state has arrived. That alone is not enough, since an earlier event may show it too.
         let quiet = match is_accepted && expect == Expect::Delivered {
             true => ARRIVAL,
             false => QUIET + self.pace,
         };
         let (started, mut activity) = (Instant::now(), self.activity()?);
-        while !wait_until(quiet, has_ended) && started.elapsed() < ARRIVAL {
+        while started.elapsed() < ARRIVAL {
+            if wait_until(quiet, has_ended) {
+                thread::sleep(LULL);
+            }
             self.stage.network.catch_up()?;
             let is_idle = !scheduler::is_busy(&self.groups);
             let before = std::mem::replace(&mut activity, self.activity()?);
@@ -207,7 +211,7 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// Whether the task's last event has arrived.
+    /// Whether an event with the task's final state has arrived.
     fn has_ended(&self, sent: &Sent) -> bool {
         let receivers = self.stage.receivers.iter();
         let receivers = receivers.filter(|receiver| receiver.ip() != REPLACED);
@@ -228,3 +232,4 @@ impl<'a> Session<'a> {
 /// How long a push that must arrive is waited for, after the server has answered.
 const ARRIVAL: Duration = Duration::from_secs(10);
 const QUIET: Duration = Duration::from_millis(150);
+const LULL: Duration = Duration::from_millis(25);
