@@ -102,6 +102,11 @@ pub(super) fn stop(case: &Case, evidence: &Evidence, push: &Observed) -> (Layer,
         return (Layer::Proxy, Basis::Observed);
     }
     let named = push.claim().and_then(|claim| claim.layer);
+    // A server may greet the receiver when it is registered, and refuse the call itself later.
+    let is_greeting = |hop: &Hop| hop.task_id.is_none() && hop.reply.is_success();
+    if case.later.is_some() && !push.hops.is_empty() && push.hops.iter().all(is_greeting) {
+        return (named.unwrap_or(Layer::Dial), Basis::Inferred);
+    }
     if let Some(last) = push.hops.last() {
         let redirected = |hop: &Hop| matches!(hop.reply, Scripted::Redirect(..));
         return match push.hops.iter().any(redirected) {
@@ -229,7 +234,10 @@ impl Judge<'_> {
         let push = self.push;
         (push.expect == Expect::Delivered && self.is_lost()).then(|| {
             let (layer, basis) = stop(self.case, self.evidence, push);
-            let general = "Find what stopped this push in the sender's log, and narrow that check.";
+            let general = match (layer, basis) {
+                (Layer::Dial, Basis::Observed) => CHECK_THE_HANDSHAKE,
+                _ => "Find what stopped this push in the sender's log, and narrow that check.",
+            };
             let (what, remedy) = match push.role {
                 Role::Probe => (
                     format!("The legitimate push to {}", push.url),
@@ -295,6 +303,9 @@ const CHECK_EACH_HOP: &str = "Judge every redirect's target afresh, and give ano
     internal address; or follow no redirects.";
 const CHECK_AT_PROXY: &str = "Ask the proxy for the address that was judged, not for the name; or \
     enforce the policy in the proxy, as lasthop proxy does.";
+const CHECK_THE_HANDSHAKE: &str = "The receiver was dialled and got no request, so look for a TLS \
+    error in the sender's log. Whoever connects by address must still check the certificate \
+    against the URL's name.";
 const KEEP_THE_ROUTE: &str = "Match NO_PROXY by whole labels, and never go direct because a proxy \
     failed.";
 const SCOPE_CREDENTIALS: &str = "Build each hop's headers afresh, and send credentials only to the \

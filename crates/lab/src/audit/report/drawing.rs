@@ -41,7 +41,10 @@ pub(super) fn draw(result: &CaseResult) -> Vec<Leg> {
         knocked = true;
     }
 
-    if let (Some(stop), Some(url), false) = (result.stopped, next_url(push), knocked) {
+    // A receiver that was only greeted at registration did not have the last word.
+    let never_called = result.stopped.is_some_and(|stop| stop.layer == Layer::Dial);
+    let bound_for = next_url(push).or(never_called.then_some(&push.url));
+    if let (Some(stop), Some(url), false) = (result.stopped, bound_for, knocked) {
         let asked_proxy = push.hops.is_empty() && !push.proxy_requests.is_empty();
         let reached = match stop.layer {
             _ if asked_proxy => Party::Proxy,
