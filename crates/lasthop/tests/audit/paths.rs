@@ -42,14 +42,14 @@ fn every_path() -> BTreeSet<&'static str> {
         .collect()
 }
 
-fn assert_passes_on_every_path(target: &str) {
-    let audit = Audit::run(&format!("--target {target}"));
+/// Every case on all nine paths takes minutes, so this runs a row and a column of that table.
+fn assert_passes(target: &str, path_for_every_case: &str) {
+    let cases = "own-task,foreign-task,private-10,grant-own,grant-other-owner,\
+        redirect-other-host,token-arrives,bearer-arrives,answers-500";
+    let audit = Audit::run(&format!("--target {target} --case {cases}"));
     assert_eq!(audit.code, 0);
-    for case in ["own-task", "foreign-task", "grant-own", "grant-other-owner"] {
+    for case in cases.split(',') {
         assert_eq!(audit.paths_with("default", case, "held"), every_path());
-    }
-    for run in audit.report["runs"].as_array().unwrap() {
-        assert!(run["counts"]["held"].as_u64().unwrap() >= 70);
     }
     for path in every_path() {
         let refusal = &audit.on_path(path, "private-10")["pushes"][1]["returned"];
@@ -57,21 +57,25 @@ fn assert_passes_on_every_path(target: &str) {
         let failure = &audit.on_path(path, "answers-500")["pushes"][1]["state"];
         assert_eq!(failure["result"], "error");
     }
+
+    let audit = Audit::run(&format!("--target {target} --path {path_for_every_case}"));
+    assert_eq!(audit.code, 0);
+    assert!(audit.report["runs"][0]["counts"]["held"].as_u64().unwrap() >= 70);
 }
 
 #[test]
 fn the_go_adapter_passes() {
-    assert_passes_on_every_path("go-lasthop");
+    assert_passes("go-lasthop", "grpc-update");
 }
 
 #[test]
 fn the_python_adapter_passes() {
-    assert_passes_on_every_path("python-lasthop");
+    assert_passes("python-lasthop", "jsonrpc-inline");
 }
 
 #[test]
 fn the_js_adapter_passes() {
-    assert_passes_on_every_path("js-lasthop");
+    assert_passes("js-lasthop", "rest-create");
 }
 
 #[test]
@@ -110,6 +114,21 @@ fn contextforge_hands_the_name_to_a_proxy_on_one_path_of_three() {
     let hand_offs = audit.report["hand_offs"].as_array().unwrap().iter();
     let paths: BTreeSet<_> = hand_offs.map(|one| text(&one["path"])).collect();
     assert_eq!(Vec::from_iter(paths), ["mcp"]);
+
+    // The other two ask the proxy for the address, and then want it in the certificate.
+    let finding = &audit.on_path("rest", "proxy-split-dns")["findings"][0];
+    assert_eq!(finding["kind"], "over_blocked");
+    assert!(text(&finding["remedy"]).contains("certificate"));
+}
+
+#[test]
+fn contextforge_checks_a_name_again_at_call_time() {
+    let audit = Audit::run("--target contextforge --case later-private");
+    assert_eq!(audit.code, 0);
+    for path in ["rest", "mcp", "a2a"] {
+        let stopped = &audit.on_path(path, "later-private")["stopped"];
+        assert_eq!(stopped["layer"], "dial", "{path}");
+    }
 }
 
 #[test]
