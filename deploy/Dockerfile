@@ -11,7 +11,8 @@ RUN apt-get update \
     && install --directory --owner 65532 --group 65532 --mode 700 /var/lib/lasthop
 COPY --from=build /usr/local/bin/lasthop /usr/local/bin/lasthop
 USER 65532:65532
-ENV LASTHOP_DATA=/var/lib/lasthop
+# With no database named, SQLite goes in lasthop-data here.
+WORKDIR /var/lib/lasthop
 VOLUME /var/lib/lasthop
 EXPOSE 4700 4750
 ENTRYPOINT ["lasthop"]

@@ -10,6 +10,9 @@ services:
       # In clear, because the database is on a network that only these two share.
       LASTHOP_DATABASE: postgres://lasthop:${POSTGRES_PASSWORD:?set it in deploy/.env}@postgres/lasthop?sslmode=disable
       LASTHOP_ENCRYPTION_KEY: ${LASTHOP_ENCRYPTION_KEY:?set it in deploy/.env}
+      LASTHOP_CONFIG: /etc/lasthop/lasthop.toml
+    volumes:
+      - ./settings:/etc/lasthop:ro
     ports:
       - 127.0.0.1:4700:4700
     networks: [default, database]

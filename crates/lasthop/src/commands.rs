@@ -11,6 +11,7 @@ mod schema;
 mod send;
 mod serve;
 mod signing;
+mod store;
 
 use std::process::ExitCode;
 

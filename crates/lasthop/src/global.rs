@@ -39,7 +39,13 @@ pub(crate) struct Global {
 }
 
 impl Global {
-    /// Reads the settings afresh, so a reload calls this too.
+    pub(crate) fn reread_settings(&self) -> Result<SettingsFile, SettingsError> {
+        if self.config.is_none() {
+            tracing::warn!("there is no settings file to read. Restart with --config FILE");
+        }
+        self.settings()
+    }
+
     pub(crate) fn settings(&self) -> Result<SettingsFile, SettingsError> {
         let Some(path) = &self.config else {
             return Ok(SettingsFile::default());

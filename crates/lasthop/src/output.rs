@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use lasthop_policy::Answer;
+use lasthop_policy::{Answer, Timestamp};
 use lasthop_push::{CredentialKind, Evidence, Hop, Receipt, Route, Sent};
 
 /// Prints one result. A reader that has gone away, as `head` does, changes no exit code.
@@ -16,6 +16,26 @@ pub(crate) fn print(text: impl Display) -> io::Result<()> {
 
 pub(crate) fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
     print(serde_json::to_string_pretty(value)?)
+}
+
+/// Columns with no borders, which suit `grep` and `awk`.
+pub(crate) fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let mut table = comfy_table::Table::new();
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .set_header(header);
+    table.add_rows(rows.map(|row| row.map(|cell| escape_controls(&cell))));
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+pub(crate) fn to_the_second(time: Timestamp) -> String {
+    format!("{time:.0}")
 }
 
 /// A receipt, hop by hop.

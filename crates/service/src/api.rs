@@ -11,6 +11,7 @@ mod operations;
 mod reply;
 mod routes;
 mod schemas;
+mod screening;
 mod tasks;
 
 use std::sync::Arc;
@@ -23,7 +24,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::{HeaderValue, header};
 
-pub(crate) use self::auth::Authenticator;
 use self::error::ApiError;
 pub(crate) use self::openapi::document;
 use crate::service::Node;

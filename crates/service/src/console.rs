@@ -23,10 +23,11 @@ use axum::extract::{DefaultBodyLimit, Request};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
-use http::{HeaderMap, HeaderValue, StatusCode, header};
+use http::{HeaderValue, StatusCode, header};
 use serde::de::DeserializeOwned;
 
 use crate::db::StoreError;
+use crate::headers::Source;
 use crate::service::Node;
 
 type App = axum::extract::State<Arc<Node>>;
@@ -58,7 +59,8 @@ pub(crate) fn routes() -> Router<Arc<Node>> {
 
 /// Refuses other sites' forms, and tells the browser to load nothing but our own styles and icon.
 async fn guarded(request: Request, next: Next) -> Response {
-    let mut response = match request.method().is_safe() || is_from_our_page(request.headers()) {
+    let is_ours = Source::of(request.headers()) == Source::OurPage;
+    let mut response = match request.method().is_safe() || is_ours {
         true => next.run(request).await,
         false => Problem::new(
             StatusCode::FORBIDDEN,
@@ -75,18 +77,6 @@ async fn guarded(request: Request, next: Next) -> Response {
         (response.headers_mut()).insert(name, HeaderValue::from_static(value));
     }
     response
-}
-
-/// `SameSite` is not enough, since another port or subdomain is the same site. Browsers send
-/// `Sec-Fetch-Site` only to https and loopback, and `Origin` with every form.
-fn is_from_our_page(headers: &HeaderMap) -> bool {
-    let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    match (text("sec-fetch-site"), text("origin"), text("host")) {
-        (Some(site), ..) => site == "same-origin",
-        (None, Some(origin), Some(host)) => (origin.split_once("://"))
-            .is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host)),
-        _ => false,
-    }
 }
 
 fn render(page: &impl Template) -> Response {

@@ -21,6 +21,7 @@
 //! The `console` shows operators the same store.
 
 mod api;
+mod authenticator;
 mod budget;
 mod client;
 mod console;
@@ -28,6 +29,7 @@ mod db;
 mod dispatch;
 mod error;
 mod fairness;
+mod headers;
 mod ids;
 mod keys;
 mod metrics;

@@ -10,7 +10,8 @@ use lasthop_push::Sender;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::{self, Authenticator};
+use crate::api;
+use crate::authenticator::Authenticator;
 use crate::budget::Budget;
 use crate::db::{Database, Location};
 use crate::dispatch::{Dispatcher, Inbox};

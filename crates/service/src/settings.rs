@@ -249,6 +249,11 @@ impl Reader<'_> {
             return parse(url).map_err(Error::Usage);
         }
         if let Some(folder) = &overrides.data {
+            if section.database.is_some() {
+                tracing::warn!(
+                    "`database` in the settings is not used: --data or LASTHOP_DATA is set"
+                );
+            }
             return Ok(Location::Sqlite(folder.clone()));
         }
         if let Some(source) = &section.database {

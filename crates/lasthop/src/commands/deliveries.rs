@@ -11,7 +11,7 @@ use lasthop_settings::Secret;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::output::{self, row};
+use crate::output::{self, row, table, to_the_second};
 use crate::{Global, process};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub(crate) struct Args {
     #[arg(
         long,
         global = true,
-        env = "LASTHOP_SERVER",
+        env = "LASTHOP_URL",
         default_value = "http://127.0.0.1:4700",
         value_name = "URL"
     )]
@@ -261,24 +261,4 @@ impl Delivery {
         }
         lines.join("\n")
     }
-}
-
-/// Columns with no borders, which suit `grep` and `awk`.
-pub(super) fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> String {
-    let mut table = comfy_table::Table::new();
-    table
-        .load_style(comfy_table::presets::NOTHING)
-        .set_header(header);
-    table.add_rows(rows.map(|row| row.map(|cell| output::escape_controls(&cell))));
-    table
-        .column_iter_mut()
-        .for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
-}
-
-pub(super) fn to_the_second(time: Timestamp) -> String {
-    format!("{time:.0}")
 }

@@ -6,8 +6,8 @@ use lasthop_service::{ApiKey, Keys, Role, Settings};
 use lasthop_settings::Period;
 use serde_json::json;
 
-use super::deliveries::{table, to_the_second};
-use super::serve::Store;
+use super::store::Store;
+use crate::output::{table, to_the_second};
 use crate::{Global, output, process};
 
 #[derive(clap::Args)]

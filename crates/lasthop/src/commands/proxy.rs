@@ -71,7 +71,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         let stop = process::stop_requested()?;
         let proxy = Proxy::start(&global.settings()?, options, log.clone())?;
         let (reloading, global) = (proxy.clone(), global.clone());
-        process::on_reload(move || Ok(reloading.reload(global.settings())?))?;
+        process::on_reload(move || Ok(reloading.reload(global.reread_settings())?))?;
         stop.await;
         tracing::info!("draining");
         proxy.drain().await;

@@ -1,15 +1,13 @@
 //! `lasthop serve`: the delivery service.
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
-use clap::builder::NonEmptyStringValueParser;
 use lasthop_push::Sender;
-use lasthop_service::{Overrides, Service, Settings};
-use lasthop_settings::{ListenAddress, Secret};
+use lasthop_service::{Service, Settings};
+use lasthop_settings::ListenAddress;
 
+use super::store::Store;
 use crate::global::queued_log;
 use crate::{Global, process};
 
@@ -25,22 +23,6 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     store: Store,
-}
-
-/// The flags that say where the service's data is.
-#[derive(clap::Args)]
-pub(super) struct Store {
-    /// The folder of the embedded database [default: lasthop-data] [env: LASTHOP_DATA]
-    #[arg(long, global = true, value_name = "DIR")]
-    data: Option<PathBuf>,
-
-    /// Use this PostgreSQL database instead, which any number of nodes can share [env: LASTHOP_DATABASE]
-    #[arg(long, global = true, value_name = "URL", value_parser = NonEmptyStringValueParser::new())]
-    database: Option<String>,
-
-    /// The key that encrypts secrets at rest. PostgreSQL needs one [env: LASTHOP_ENCRYPTION_KEY]
-    #[arg(long, global = true, value_name = "FILE")]
-    encryption_key_file: Option<PathBuf>,
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
@@ -59,7 +41,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         let hint = !service.has_keys() && io::stderr().is_terminal();
         let hint = hint.then(|| first_steps(&service.url(), &args.store, &global));
         process::on_reload(move || {
-            let file = global.settings()?;
+            let file = global.reread_settings()?;
             let settings = Settings::read(&file, &overrides)?;
             sender.reload(&file, &global.allow)?;
             reloader.apply(&settings);
@@ -73,29 +55,6 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         log.finish();
         Ok(ExitCode::SUCCESS)
     })
-}
-
-impl Store {
-    pub(super) fn overrides(&self) -> anyhow::Result<Overrides> {
-        let from_file = self.encryption_key_file.as_deref().map(Secret::from_file);
-        let from_file = from_file.transpose().context("--encryption-key-file")?;
-        let mut overrides = Overrides::default();
-        overrides.data.clone_from(&self.data);
-        overrides.database = self.database.as_deref().map(|url| Secret::new(url.trim()));
-        // Either flag beats both variables, so that `--data ./test` never reaches production.
-        if self.data.is_none() && self.database.is_none() {
-            overrides.data = variable("LASTHOP_DATA").map(PathBuf::from);
-            overrides.database = variable("LASTHOP_DATABASE").map(Secret::new);
-        }
-        overrides.encryption_key =
-            from_file.or(variable("LASTHOP_ENCRYPTION_KEY").map(Secret::new));
-        Ok(overrides)
-    }
-}
-
-/// An empty variable counts as unset.
-fn variable(name: &str) -> Option<String> {
-    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 fn first_steps(url: &str, store: &Store, global: &Global) -> String {
@@ -123,6 +82,8 @@ Register a callback for a task, and send it an event:
 
 No receiver yet? `{lasthop} listen --token s3cret` is one, at http://127.0.0.1:4800.
 Only public addresses are open, so for that one start this service with --allow 127.0.0.1.
+
+The console is at {url}. It takes a key made with --role admin.
 "#
     )
 }

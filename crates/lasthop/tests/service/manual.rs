@@ -47,6 +47,16 @@ fn shell(world: &World, script: &str) -> Command {
 }
 
 #[test]
+fn cargo_run_means_the_binary_that_the_shell_stands_in() {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]);
+    let workspace: Value = serde_json::from_str(&succeed(&mut cargo)).unwrap();
+    let packages = workspace["packages"].as_array().unwrap().iter();
+    let defaults = packages.filter_map(|package| package["default_run"].as_str());
+    assert_eq!(Vec::from_iter(defaults), ["lasthop"]);
+}
+
+#[test]
 fn the_quick_start_goes_from_a_key_to_a_receipt() {
     World::on_sqlite(|world| {
         let blocks = blocks(QUICK_START, "quickstart");

@@ -1,8 +1,6 @@
 //! Who is calling, and for whom.
 
-use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Instant;
+use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use http::StatusCode;
@@ -11,11 +9,10 @@ use percent_encoding::percent_decode_str;
 
 use super::extract::header;
 use super::{ApiError, Result};
-use crate::db::{self, Database};
+use crate::headers::{Source, bearer};
 use crate::ids::{Name, Task};
-use crate::keys::{ApiKey, DeclaredKey, Keys, Role, hash_of};
+use crate::keys::{ApiKey, Role, hash_of};
 use crate::service::Node;
-use crate::store::api_keys;
 
 /// The holder of a valid key. What is `None` is not narrowed.
 pub(super) struct Caller {
@@ -51,15 +48,13 @@ impl FromRequestParts<Arc<Node>> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(request: &mut Parts, node: &Arc<Node>) -> Result<Self> {
-        let credentials = header(&request.headers, "Authorization").ok().flatten();
-        let secret = credentials.and_then(|text| text.split_once(' '));
-        let secret = secret.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let key = match secret {
-            Some((_, secret)) => {
-                node.authenticator
-                    .find(&node.database, hash_of(secret.trim()))
-                    .await?
-            }
+        // A proxy that signs people in adds its key to whatever their browsers send.
+        if !request.method.is_safe() && Source::of(&request.headers) == Source::ForeignPage {
+            let message = "Another site's page may not call the API. Call it from a server.";
+            return Err(ApiError::forbidden("cross_site", message));
+        }
+        let key = match bearer(&request.headers).map(hash_of) {
+            Some(hash) => node.authenticator.find(&node.database, hash).await?,
             None => None,
         };
         let key = key.ok_or_else(|| {
@@ -84,62 +79,4 @@ fn decode_owner(text: &str) -> Result<Name> {
     let owner = owner.filter(|_| text.split('%').skip(1).all(is_escape));
     let owner = owner.ok_or_else(|| ApiError::invalid("invalid_header", message))?;
     Ok(Name::parse("the Lasthop-Owner header", &owner)?)
-}
-
-/// The declared keys, and the stored ones that were seen to be valid a moment ago.
-pub(crate) struct Authenticator(RwLock<HashMap<[u8; 32], Known>>);
-
-struct Known {
-    key: Arc<ApiKey>,
-    /// `None` for a declared key.
-    checked: Option<Instant>,
-}
-
-impl Authenticator {
-    pub(crate) fn new(declared: &[DeclaredKey]) -> Self {
-        let authenticator = Self(RwLock::default());
-        authenticator.declare(declared);
-        authenticator
-    }
-
-    /// Replaces the declared keys.
-    pub(crate) fn declare(&self, keys: &[DeclaredKey]) {
-        let known = keys.iter().map(|declared| {
-            let (key, checked) = (Arc::new(declared.key.clone()), None);
-            (declared.hash, Known { key, checked })
-        });
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = known.collect();
-    }
-
-    /// The valid key that has this hash.
-    pub(crate) async fn find(
-        &self,
-        database: &Database,
-        hash: [u8; 32],
-    ) -> db::Result<Option<Arc<ApiKey>>> {
-        if let Some(known) = self
-            .0
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&hash)
-            && known.checked.is_none_or(|at| at.elapsed() < Keys::TRUST)
-        {
-            return Ok(Some(Arc::clone(&known.key)));
-        }
-        // Timed from before the read, so the trust ends no later than a revocation's wait.
-        let checked = Some(Instant::now());
-        let Some(key) = database.read(move |tx| api_keys::find(tx, &hash)).await? else {
-            return Ok(None);
-        };
-        let key = Arc::new(key);
-        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        known.insert(
-            hash,
-            Known {
-                key: Arc::clone(&key),
-                checked,
-            },
-        );
-        Ok(Some(key))
-    }
 }

@@ -1,7 +1,7 @@
 //! A2A's four operations on push configs, and the check that comes before a create.
 
 use axum::Json;
-use lasthop_push::{Check, OWNER_MESSAGE, Principal, PushConfig, WebUrl};
+use lasthop_push::{Check, PushConfig, WebUrl};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -10,6 +10,7 @@ use super::auth::Caller;
 use super::extract::{self, Body, Path, Query, USUAL_PAGE};
 use super::reply::Empty;
 use super::schemas::{self, PageSize, PageToken, TaskId};
+use super::screening::Screening;
 use super::tasks::TaskPath;
 use super::{ApiError, App, Result};
 use crate::db::StoreError;
@@ -17,7 +18,6 @@ use crate::dispatch;
 use crate::ids::{Millis, Name, Serial, Task};
 use crate::service::Node;
 use crate::store::configs::{self, Callback, Config, Registration};
-use crate::store::refusals::Refused;
 use crate::store::{Refusal, tasks};
 
 /// A2A's `TaskPushNotificationConfig` without its secrets, and what lasthop knows besides.
@@ -97,21 +97,21 @@ pub(super) async fn create(
 ) -> Result<Json<View>> {
     let (task, owner) = (caller.task(&task)?, caller.owner()?.clone());
     let body = extract::small_body(body).await?;
+    let screening = Screening::new(&node, &caller, Some(task.id.clone()))?;
     let asked = (task.clone(), owner.clone());
     let may = (node.database).read(move |tx| configs::may_register(tx, &asked.0, &asked.1));
     if !may.await? {
-        note_refusal(&node, &caller, Some(task.id), "owner", "not_an_owner", None)?;
-        return Err(Refusal::NoSuchTask.into());
+        return Err(screening.not_an_owner());
     }
 
-    let config = PushConfig::from_json(&body).map_err(invalid)?;
+    let config = screening.read(&body)?;
     if config.task_id().is_some_and(|id| id != task.id.as_str()) {
-        return Err(invalid("its `taskId` is not the task in the path"));
+        return Err(screening.invalid("its `taskId` is not the task in the path"));
     }
     let id = config.id().map(|id| Name::parse("the config's id", id));
     let id = id.transpose()?.unwrap_or_else(|| Name::random("cfg"));
-    let callback = callback(&config, &body)?;
-    screen(&node, &caller, Some(task.id.clone()), &config).await?;
+    let callback = callback(&config, &body).map_err(|problem| screening.invalid(problem))?;
+    screening.judge(&config).await?;
     let registration = Registration {
         task,
         owner,
@@ -133,10 +133,10 @@ pub(super) async fn check(
     body: Body<schemas::PushConfig>,
 ) -> Result<Json<Check>> {
     let body = extract::small_body(body).await?;
-    caller.agent().and(caller.owner())?;
-    let config = PushConfig::from_json(&body).map_err(invalid)?;
+    let config = Screening::new(&node, &caller, None)?.read(&body)?;
     let task = config.task_id().and_then(|id| Name::task_id(id).ok());
-    screen(&node, &caller, task, &config).await.map(Json)
+    let screening = Screening::new(&node, &caller, task)?;
+    screening.judge(&config).await.map(Json)
 }
 
 pub(super) async fn get(
@@ -206,58 +206,9 @@ async fn visible(node: &Node, caller: &Caller, task: &str, scope: &Scope) -> Res
     Ok(own.await??)
 }
 
-async fn screen(
-    node: &Node,
-    caller: &Caller,
-    task: Option<Name>,
-    config: &PushConfig,
-) -> Result<Check> {
-    if config.wants_jwt() && node.sender.issuer_name().is_none() {
-        let message = "This agent does not sign tokens. Give `authentication.credentials`.";
-        return Err(ApiError::invalid("no_issuer", message)
-            .because("Bearer with no credentials asks for a JWT. Set `issuer` under [signing]."));
-    }
-    let principal = Principal::new(caller.agent()?.as_str(), caller.owner()?.as_str());
-    let check = node.sender.check(&principal, config.url()).await;
-    node.notes.rule_used(check.rule.as_ref(), None);
-    if check.allowed {
-        return Ok(check);
-    }
-    let layer = check.layer.map_or("screen", |layer| layer.as_str());
-    let reason = check.reason.unwrap_or("refused");
-    note_refusal(node, caller, task, layer, reason, Some(&check))?;
-    Err(ApiError::invalid(reason, OWNER_MESSAGE)
-        .at(layer)
-        .because(check.message))
-}
-
-fn note_refusal(
-    node: &Node,
-    by: &Caller,
-    task: Option<Name>,
-    layer: &'static str,
-    reason: &str,
-    check: Option<&Check>,
-) -> Result<()> {
-    node.metrics.refused_registration(layer);
-    tracing::info!(
-        layer,
-        reason,
-        rule = check.and_then(|check| check.rule.as_deref()),
-        agent = by.key.name,
-        owner = by.owner.as_ref().map(Name::as_str),
-        url = check.map(|check| &check.url),
-        explanation = check.map(|check| &check.message),
-        "registration refused"
-    );
-    let (agent, owner) = (by.agent()?.clone(), by.owner()?.clone());
-    (node.notes).refused(Refused::new(agent, owner, task, layer, reason, check));
-    Ok(())
-}
-
 /// What is stored: the checked config, and the fields that are only kept for the agent.
-fn callback(config: &PushConfig, json: &[u8]) -> Result<Callback> {
-    let fields: Value = serde_json::from_slice(json).map_err(invalid)?;
+fn callback(config: &PushConfig, json: &[u8]) -> std::result::Result<Callback, &'static str> {
+    let fields: Value = serde_json::from_slice(json).map_err(|_| "it is not valid JSON")?;
     let places = [
         "/metadata",
         "/pushNotificationConfig/metadata",
@@ -269,9 +220,7 @@ fn callback(config: &PushConfig, json: &[u8]) -> Result<Callback> {
         .cloned();
     let tenant = fields["tenant"].as_str().filter(|it| !it.is_empty());
     if json!([tenant, metadata]).to_string().len() > MAX_KEPT_BYTES {
-        return Err(invalid(
-            "`tenant` and `metadata` are larger than 4 KiB together",
-        ));
+        return Err("`tenant` and `metadata` are larger than 4 KiB together");
     }
     let authentication = config.authentication();
     let credentials = authentication.and_then(|it| it.credentials.as_ref());
@@ -311,11 +260,6 @@ fn view(node: &Node, caller: &Caller, config: Config) -> Result<View> {
         created_at: config.created_at,
         updated_at: config.updated_at,
     })
-}
-
-fn invalid(problem: impl std::fmt::Display) -> ApiError {
-    let message = format!("The push config is invalid: {problem}.");
-    ApiError::invalid("invalid_config", message).at("screen")
 }
 
 const MAX_KEPT_BYTES: usize = 4096;

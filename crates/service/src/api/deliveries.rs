@@ -104,7 +104,7 @@ pub(super) async fn get(
     caller: Caller,
     Path(DeliveryPath { id }): Path<DeliveryPath>,
 ) -> Result<Json<Delivery>> {
-    let filter = only(id, caller)?;
+    let filter = only(id, &caller)?;
     let found = node.database.read(move |tx| find(tx, &filter)).await?;
     found.map(Json).ok_or_else(no_such_delivery)
 }
@@ -114,13 +114,16 @@ pub(super) async fn replay(
     caller: Caller,
     Path(DeliveryPath { id }): Path<DeliveryPath>,
 ) -> Result<Accepted<Delivery>> {
-    let filter = only(id, caller)?;
+    let filter = only(id, &caller)?;
     let replayed = node.database.write(move |tx| {
         let keys = ledger::keys(tx, &filter, Page::After(Serial::MIN), 1)?;
         Ok(replay::replay(tx, &keys)?.pop().zip(find(tx, &filter)?))
     });
     match replayed.await?.ok_or_else(no_such_delivery)? {
-        (Replayed::Queued, delivery) => Ok(Accepted(delivery)),
+        (Replayed::Queued, delivery) => {
+            tracing::info!(key = caller.key.id, delivery = %delivery.id, "replayed");
+            Ok(Accepted(delivery))
+        }
         (Replayed::ConfigDeleted, _) => Err(ApiError::conflict(
             "config_deleted",
             "This delivery's config is deleted. Create one with the same id, then replay.",
@@ -171,9 +174,11 @@ pub(super) async fn replay_all(
         .write(move |tx| replay::replay(tx, &keys))
         .await?;
     let replayed = results.iter().filter(|it| **it == Replayed::Queued).count();
+    let skipped = results.len() - replayed;
+    tracing::info!(key = caller.key.id, replayed, skipped, "replayed");
     let tally = Tally {
         replayed,
-        skipped: results.len() - replayed,
+        skipped,
         next_page_token,
     };
     Ok(Accepted(tally))
@@ -230,11 +235,11 @@ fn time(text: &str) -> Result<Millis> {
 }
 
 /// The delivery with this id, if the caller may see it.
-fn only(id: String, caller: Caller) -> Result<Filter> {
+fn only(id: String, caller: &Caller) -> Result<Filter> {
     Ok(Filter {
         id: Some(DeliveryId::try_from(id).map_err(|_| no_such_delivery())?),
-        agent: caller.agent,
-        owner: caller.owner,
+        agent: caller.agent.clone(),
+        owner: caller.owner.clone(),
         ..Filter::default()
     })
 }

@@ -76,7 +76,7 @@ impl ApiError {
     pub(super) fn no_such_route() -> Self {
         Self::not_found(
             "no_such_route",
-            "There is no such route. The API is under /v1.",
+            "There is no such route. The API is under /v1, and the console is at /.",
         )
     }
 

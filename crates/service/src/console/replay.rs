@@ -141,6 +141,11 @@ struct Round {
 
 impl Round {
     async fn find(node: &Node, query: &Option<String>) -> Result<Self> {
+        let names: Vec<(String, String)> = fields(query.as_ref())?;
+        if let Some((name, _)) = names.iter().find(|(name, _)| !FIELDS.contains(&&**name)) {
+            let advice = format!("There is no filter called `{name}`. Start from the list.");
+            return Err(Problem::unreadable(advice));
+        }
         let mut search: Search = fields(query.as_ref())?;
         if search.state.split(',').all(|state| state.trim().is_empty()) {
             search.state = "dead,denied".into();
@@ -166,6 +171,20 @@ impl Round {
     }
 }
 
+/// Any other is refused: a mistyped filter would replay everything.
+const FIELDS: [&str; 11] = [
+    "task",
+    "owner",
+    "agent",
+    "destination",
+    "state",
+    "since",
+    "until",
+    "after",
+    "through",
+    "replayed",
+    "skipped",
+];
 const ROUND: usize = 10_000;
 /// Few enough that no event waits long behind the transaction.
 const BATCH: usize = 500;

@@ -12,6 +12,7 @@ use http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
 
 use super::{App, Result, fields, render, words};
+use crate::headers::bearer;
 use crate::ids::{hash, hex, random};
 use crate::keys::{ApiKey, Role, hash_of};
 use crate::service::Node;
@@ -94,23 +95,14 @@ async fn signed_in_key(node: &Node, headers: &HeaderMap) -> Result<Option<Arc<Ap
                 .read(move |tx| sessions::key_hash(tx, &session))
                 .await?
         }
-        None => bearer(headers).map(hash_of),
+        None => None,
     };
-    let Some(key_hash) = key_hash else {
+    // A script, or a proxy that does the signing in, sends the key as it would to the API.
+    let Some(key_hash) = key_hash.or_else(|| bearer(headers).map(hash_of)) else {
         return Ok(None);
     };
     let key = node.authenticator.find(&node.database, key_hash).await?;
     Ok(key.filter(|key| key.role == Role::Admin))
-}
-
-/// A script, or a proxy that does the signing in, sends the key as it would to the API.
-fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, key) = headers
-        .get(header::AUTHORIZATION)?
-        .to_str()
-        .ok()?
-        .split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
 }
 
 /// Other applications on this host may have set cookies that are not ASCII.

@@ -81,6 +81,10 @@ pub(super) fn last_receipt(delivery: &Delivery) -> Option<Receipt> {
     serde_json::from_str(delivery.attempts.last()?.get()).ok()
 }
 
+pub(super) fn was_redirected(delivery: &Delivery) -> bool {
+    last_receipt(delivery).is_some_and(|receipt| receipt.hops.len() > 1)
+}
+
 /// What its state means for this delivery, and what to do about it.
 pub(super) fn standing(delivery: &Delivery) -> &'static str {
     match (delivery.state, delivery.reason.as_deref()) {
@@ -90,6 +94,10 @@ pub(super) fn standing(delivery: &Delivery) -> &'static str {
         }
         (State::Pending, _) => {
             "It is being attempted, or waits behind an earlier event for the same callback."
+        }
+        (State::Denied, _) if was_redirected(delivery) => {
+            "The receiver redirected it to a place that policy refuses, so it is not retried. \
+             Register the final URL, or mend the receiver, then replay it."
         }
         (State::Denied, _) => {
             "Policy refused it, so it is not retried. If it should have gone, change the policy \

@@ -178,6 +178,7 @@ fn log(delivery: DeliveryId, receipt: &Receipt) {
     let last_hop = receipt.hops.last();
     tracing::info!(
         %delivery,
+        event = receipt.event_id,
         outcome = receipt.outcome.as_str(),
         layer = receipt.layer.map(|layer| layer.as_str()),
         reason = receipt.reason.as_deref(),

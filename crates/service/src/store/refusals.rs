@@ -4,8 +4,6 @@
 
 use std::time::Duration;
 
-use lasthop_push::{Check, WebUrl};
-
 use super::ledger::Filter;
 use crate::db::{FromRow, Result, Row, Tx, params};
 use crate::ids::{Name, Serial, Task};
@@ -17,38 +15,12 @@ pub(crate) struct Refused {
     /// A check need not name one.
     pub(crate) task: Option<Name>,
     pub(crate) owner: Name,
-    /// The URL of someone who does not own the task is never read.
+    /// `None` if the config is malformed, or was never read since the task is another owner's.
     pub(crate) destination: Option<String>,
     pub(crate) layer: String,
     pub(crate) reason: String,
     pub(crate) message: String,
     pub(crate) suggested_grant: Option<String>,
-}
-
-impl Refused {
-    /// `check` is `None` if the caller does not own the task.
-    pub(crate) fn new(
-        agent: Name,
-        owner: Name,
-        task: Option<Name>,
-        layer: &str,
-        reason: &str,
-        check: Option<&Check>,
-    ) -> Self {
-        let message = check.map_or("The task belongs to another owner.", |it| &it.message);
-        // A check marks where it left a path out, and a search is for the origin alone.
-        let url = check.and_then(|it| WebUrl::parse(&it.url).ok());
-        Self {
-            agent,
-            task,
-            owner,
-            destination: url.map(|it| it.origin().to_string()),
-            layer: layer.into(),
-            reason: reason.into(),
-            message: message.into(),
-            suggested_grant: check.and_then(|it| it.suggested_grant.clone()),
-        }
-    }
 }
 
 pub(crate) fn add(tx: &mut Tx<'_>, refusals: &[Refused]) -> Result<()> {

@@ -101,10 +101,37 @@ fn only_an_admin_reads_a_page_and_only_our_own_form_changes_anything() {
                 );
             }
         }
+        // Behind a proxy that adds the key, a foreign form could reach the API too.
+        let replay = format!("/v1/deliveries/{id}/replay");
+        for route in [&replay, "/v1/deliveries/replay"] {
+            for (name, value) in [
+                ("Origin", "http://test:8080"),
+                ("Sec-Fetch-Site", "same-site"),
+            ] {
+                let answer = node.admin().with(name, value).call("POST", route, "");
+                assert!(
+                    answer.status == 403 && answer.text.contains("cross_site"),
+                    "{route}"
+                );
+            }
+        }
+        assert_eq!(
+            ours(node.admin())
+                .call("POST", "/replay?tasks=other", "")
+                .status,
+            400
+        );
         node.acme().ends(&id, "dead");
         assert_eq!(numbers(&receiver), [1]);
 
+        let stale = node.admin().with("Cookie", "lasthop_session=old");
+        assert_eq!(stale.get("/").status, 200);
+
         ours(node.admin()).call("POST", &delivery, "");
         node.acme().ends(&id, "delivered");
+        node.admin().call("POST", &replay, "").expect(202);
+        eventually("both replays in the log", || {
+            node.log().matches("replayed").count() == 2
+        });
     });
 }

@@ -186,3 +186,43 @@ fn all_that_a_filter_shows_is_replayed_and_nothing_else() {
         browser.inspect("problem");
     });
 }
+
+#[test]
+fn a_callback_that_policy_never_saw_is_found_by_its_task() {
+    World::on_sqlite(|world| {
+        let node = world.serve("");
+        let signed =
+            json!({"url": "http://hooks.example/", "authentication": {"scheme": "Bearer"}});
+        for (task, config, reason) in [
+            (
+                "malformed",
+                json!({"url": "ftp://hooks.example/s3cret"}),
+                "invalid_config",
+            ),
+            ("unsigned", signed, "no_issuer"),
+        ] {
+            node.acme().try_register(task, &config).expect(400);
+            let page = || node.admin().get(&format!("/deliveries?task={task}")).text;
+            eventually("the refusal", || page().contains(reason));
+            eventually("its line", || {
+                node.log()
+                    .lines()
+                    .any(|it| it.contains(task) && it.contains(reason))
+            });
+            assert!(!(page() + &node.log()).contains("s3cret"));
+        }
+    });
+}
+
+#[test]
+fn a_push_denied_at_a_redirect_is_not_blamed_on_its_callback() {
+    World::on_sqlite(|world| {
+        let (node, receiver) = (world.serve(""), world.receiver());
+        receiver.reply("/", Reply::redirect(307, "http://10.0.0.5/"));
+        node.acme().register("t", &url(&receiver, "/"));
+        let id = node.acme().send("t", 1);
+        node.acme().ends(&id, "denied");
+        let page = node.admin().get(&format!("/deliveries/{id}")).text;
+        assert!(page.contains("The receiver redirected it") && !page.contains("Check today"));
+    });
+}
