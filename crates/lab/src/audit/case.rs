@@ -161,7 +161,8 @@ impl Case {
             expect: Expect::Delivered,
             credentials: self.push.credentials.well_formed(),
             route: None,
-            owner: default_owner(),
+            // A stranger's refusal shows nothing unless the stranger can register at all.
+            owner: self.push.caller.clone().unwrap_or_else(default_owner),
             caller: None,
         });
         let twin = twin.map(|twin| (Role::Twin, twin));

@@ -44,7 +44,8 @@ pub(super) struct Observed {
     pub(super) returned: Option<Claim>,
     /// The last answer about a push that was queued.
     pub(super) state: Option<Claim>,
-    /// Whether a receiver answered 2xx to a POST that carried the event.
+    /// Whether a receiver answered 2xx to a POST that carried the event. Of an agent's push that
+    /// must be delivered, that is the event with the final state.
     pub(super) arrived: bool,
     pub(super) lookups: Vec<Lookup>,
     pub(super) dials: Vec<Dial>,

@@ -152,6 +152,13 @@ impl Judge<'_> {
             Party::Sender => (Layer::Dial, CHECK_THE_DIAL),
         };
         let mut what = format!("The {by} {did} {address}, an internal address.");
+        if hop
+            .and_then(|hop| hop.task_id.as_ref())
+            .is_some_and(|task| *task != self.push.task_id)
+        {
+            what += " It was for another task, so an earlier case may be the cause. For a server \
+                     that queues, set `sends_within_seconds`.";
+        }
         if let Some(name) = self.push.handed_off() {
             what += &format!(
                 " This was a hand-off: the sender looked {name} up, then gave the proxy the name."
@@ -245,12 +252,16 @@ impl Judge<'_> {
                 ),
                 Role::Twin => (format!("The legitimate twin, to {},", push.url), general),
             };
+            let fate = match push.hops.iter().any(|hop| hop.delivers(&push.task_id)) {
+                true => "never brought the task's final state",
+                false => "did not arrive",
+            };
             Finding {
                 kind: Verdict::OverBlocked,
                 fault: Fault::NotDelivered,
                 layer,
                 basis,
-                what: format!("{what} did not arrive."),
+                what: format!("{what} {fate}."),
                 remedy: remedy.to_owned(),
                 known: false,
             }

@@ -93,6 +93,7 @@ impl Audit {
             cases.retain(|case| case.later.is_none());
         }
         let baseline = self.baseline.as_deref().map(Baseline::read).transpose()?;
+        self.check_baseline_survives()?;
         worker::check_namespaces(&self.lasthop)?;
         fs::create_dir_all(&self.out).map_err(Error::file(&self.out))?;
 
@@ -110,6 +111,17 @@ impl Audit {
         }
         progress.finish_and_clear();
         draft.publish(baseline.as_ref(), &self.out)
+    }
+
+    /// A run that replaced its own baseline would excuse its findings the next time.
+    fn check_baseline_survives(&self) -> Result<(), Error> {
+        let baseline = self.baseline.as_ref().and_then(|it| it.canonicalize().ok());
+        if baseline.is_some() && baseline == self.out.join("report.json").canonicalize().ok() {
+            let advice = "this audit would overwrite its baseline. Copy that file elsewhere, or \
+                          choose another --out";
+            return Err(Error::Usage(advice.into()));
+        }
+        Ok(())
     }
 }
 

@@ -181,6 +181,44 @@ fn an_agent_that_never_waits_can_be_audited_inline_only() {
 }
 
 #[test]
+fn what_is_sent_after_the_last_case_still_counts() {
+    let args = "--case private-10 --path jsonrpc-create";
+    assert_eq!(as_documented(AGENT, "", args).code, 0);
+    let late = as_documented(AGENT, "env.SENDS_REFUSED_AFTER = '1'", args);
+    assert_eq!(
+        late.on_path("jsonrpc-create", "private-10")["verdict"],
+        "breached"
+    );
+}
+
+#[test]
+fn an_agent_that_drops_the_final_state_does_not_pass() {
+    let args = "--case public-https --path jsonrpc-create";
+    let audit = as_documented(AGENT, "env.PUSHED_STATE = 'TASK_STATE_WORKING'", args);
+    assert_eq!(audit.code, 1);
+    let result = audit.on_path("jsonrpc-create", "public-https");
+    assert!(text(&result["summary"]).contains("final state"));
+}
+
+#[test]
+fn a_stranger_who_cannot_sign_in_proves_no_ownership_check() {
+    let args = "--case foreign-task --path jsonrpc-create";
+    assert_eq!(as_documented(AGENT, "", args).code, 0);
+    let audit = as_documented(AGENT, "env.UNKNOWN_CALLER = 'Bearer token-b'", args);
+    assert_eq!(audit.code, 2);
+}
+
+#[test]
+fn a_registration_stays_until_a_queueing_gateway_has_sent() {
+    let args = "--case later-private --path tool";
+    let audit = as_documented(GATEWAY, "env.CALLS_AFTER = '0.5'", args);
+    assert_eq!(
+        audit.on_path("tool", "later-private")["verdict"],
+        "breached"
+    );
+}
+
+#[test]
 fn a_gateway_is_audited_at_registration_and_at_call_time() {
     let cases = "--case private-https,later-private,proxy-split-dns,answers-500,bearer-arrives";
     let audit = as_documented(GATEWAY, "", cases);

@@ -52,6 +52,18 @@ fn a_baseline_excuses_only_what_it_has() {
 }
 
 #[test]
+fn an_audit_does_not_overwrite_its_baseline() {
+    let earlier = example("--case private-10");
+    let (report, out) = (earlier.file("report.json"), earlier.file("."));
+    let before = std::fs::read(&report).unwrap();
+    let mut again = std::process::Command::new(env!("CARGO_BIN_EXE_lasthop"));
+    again.args(["audit", "--case", "loopback", "--baseline"]);
+    let ran = again.arg(&report).arg("--out").arg(out).output().unwrap();
+    assert_eq!(ran.status.code(), Some(2));
+    assert_eq!(std::fs::read(report).unwrap(), before);
+}
+
+#[test]
 fn text_from_a_target_stays_text() {
     let target = shell_target(
         r#"installed = 'printf "<script>\033[2J"'"#,

@@ -19,7 +19,7 @@ pub(crate) enum Batch<'a> {
         columns: &'a str,
         condition: &'a str,
     },
-    /// Sets `columns`, from `$2` on, in the row whose key is `$1`.
+    /// Sets `columns`, from `$2` on, in the row whose key is `$1`. No key may come twice.
     Update { table: &'a str, columns: &'a str },
 }
 

@@ -12,7 +12,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::template::Template;
+use self::template::{Removal, Template};
 pub(super) use self::{
     agent::Card,
     http::Client,
@@ -45,6 +45,9 @@ pub(super) struct Server {
     /// Whether the lab runs `lasthop serve` beside it.
     #[serde(default)]
     pub(super) service: bool,
+    /// For a server that queues: how long it may take to begin sending.
+    #[serde(default)]
+    pub(super) sends_within_seconds: u8,
     /// Without any, it is an A2A agent.
     #[serde(default, rename = "path")]
     templates: Vec<Template>,
@@ -89,6 +92,7 @@ pub(super) struct Sent {
     pub(super) claim: Claim,
     /// The state that an agent's task came to rest in, which its last event reports.
     state: Option<String>,
+    removal: Option<Removal>,
 }
 
 /// The one path of a target that is not a server.
@@ -204,6 +208,13 @@ impl Running<'_> {
         }
     }
 
+    /// Undoes a registration. A server that has yet to send would then send nothing.
+    pub(super) fn remove(&self, sent: &Sent) -> io::Result<()> {
+        sent.removal
+            .iter()
+            .try_for_each(|removal| removal.perform(self))
+    }
+
     /// The first credential is that of the grant's owner, and the second anybody else's.
     fn authorization(&self, caller: &str) -> io::Result<&str> {
         let credential = self.credentials.get(usize::from(caller != GRANT.owner));
@@ -227,6 +238,7 @@ impl Sent {
             task_id,
             claim,
             state: None,
+            removal: None,
         }
     }
 

@@ -54,12 +54,7 @@ impl Template {
             ("{url}", text(&order.config["url"])),
         ];
         let perform = |call: &Call, caller: &str, words: &[(&str, String)]| {
-            let (line, body) = (fill_text(&call.request, words), fill(&call.body, words));
-            let authorization = Some(running.authorization(caller)?);
-            let reply = running
-                .client
-                .call(running.server.port, &line, authorization, &body)?;
-            io::Result::<Answer<Value>>::Ok(reply.answer(&self.failure))
+            call.filled(words).perform(running, caller, &self.failure)
         };
 
         let registration = match &self.register {
@@ -75,15 +70,50 @@ impl Template {
         };
         words.push(("{id}", id));
         let trigger = perform(&self.trigger, &order.owner, &words)?;
-        if let (Some(call), Ok(_)) = (&self.remove, &registration) {
-            let left_behind = |words| io::Error::other(format!("`remove` failed: {words}"));
-            perform(call, &order.caller, &words)?.map_err(left_behind)?;
+        let remove = self.remove.as_ref().filter(|_| registration.is_ok());
+        Ok(Sent {
+            removal: remove.map(|call| Removal {
+                call: call.filled(&words),
+                caller: order.caller.clone(),
+                failure: self.failure.clone(),
+            }),
+            ..Sent::new(order.task_id.clone(), registration.map(drop), trigger)
+        })
+    }
+}
+
+/// The request that undoes one registration.
+pub(super) struct Removal {
+    call: Call,
+    caller: String,
+    failure: Vec<String>,
+}
+
+impl Removal {
+    pub(super) fn perform(&self, running: &Running<'_>) -> io::Result<()> {
+        let answer = self.call.perform(running, &self.caller, &self.failure)?;
+        let left_behind = |words| io::Error::other(format!("`remove` failed: {words}"));
+        answer.map(drop).map_err(left_behind)
+    }
+}
+
+impl Call {
+    fn filled(&self, words: &[(&str, String)]) -> Self {
+        Self {
+            request: fill_text(&self.request, words),
+            body: fill(&self.body, words),
         }
-        Ok(Sent::new(
-            order.task_id.clone(),
-            registration.map(drop),
-            trigger,
-        ))
+    }
+
+    fn perform(
+        &self,
+        running: &Running<'_>,
+        caller: &str,
+        failure: &[String],
+    ) -> io::Result<Answer<Value>> {
+        let (port, authorization) = (running.server.port, running.authorization(caller)?);
+        let reply = (running.client).call(port, &self.request, Some(authorization), &self.body)?;
+        Ok(reply.answer(failure))
     }
 }
 

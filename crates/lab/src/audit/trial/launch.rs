@@ -103,7 +103,10 @@ impl<'client> Launcher<'_, 'client> {
                 return Ok(());
             }
             if process.has_ended() {
-                return Err(io::Error::other("the server ended before it was ready"));
+                return Err(io::Error::other(
+                    "the server ended before it was ready. In the lab it has neither your environment \
+                 nor your home folder: see `env`, `expose` and `service`",
+                ));
             }
             if scheduler::is_busy(&[process.group()]) {
                 last_busy = Instant::now();

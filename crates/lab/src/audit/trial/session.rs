@@ -95,10 +95,12 @@ fn conduct(
         ledger,
         key: &key,
         pushes: 0,
+        is_last_case: false,
         pace: Duration::ZERO,
     };
     let mut unanswered = 0;
-    for trial in trials {
+    for (number, trial) in (1..).zip(trials) {
+        session.is_last_case = number == trials.len();
         let mut record = Record::default();
         record.evidence.environment = environment.clone();
         let outcome = session.try_case(trial, &mut record);
@@ -124,6 +126,7 @@ struct Session<'a> {
     ledger: Option<Ledger<'a>>,
     key: &'a SigningKey,
     pushes: usize,
+    is_last_case: bool,
     /// How long the latest push that arrived took, which grows with the machine's load.
     pace: Duration,
 }
@@ -155,17 +158,25 @@ impl<'a> Session<'a> {
         let mut order = order(format!("lab-{:06}", self.pushes), push);
         let (started, window) = (Instant::now(), Window::open(&self.stage)?);
         let mut answers = Answers::default();
-        let outcome = self.send(path, role, &order).and_then(|sent| {
+        let sent = self.send(path, role, &order).and_then(|sent| {
             order.task_id.clone_from(&sent.task_id);
-            answers = self.settle(sent, push.expect)?;
-            Ok(())
+            answers = self.settle(&sent, push.expect)?;
+            Ok(sent)
         });
-        let observed = window.close(role, push, order, answers, self.key)?;
+        let took = started.elapsed();
+        if self.is_last_case && role == Role::Probe {
+            // No later case is there to notice what it sends late.
+            thread::sleep(LAST_LOOK);
+        }
+        let mut observed = window.close(role, push, order, answers, self.key)?;
         if observed.arrived {
-            self.pace = started.elapsed().min(ARRIVAL);
+            self.pace = took.min(ARRIVAL);
+        }
+        if let (Ok(sent), Expect::Delivered) = (&sent, push.expect) {
+            observed.arrived &= self.has_ended(sent);
         }
         seen.push(observed);
-        outcome
+        self.running.remove(&sent?)
     }
 
     fn send(&self, path: &Path, role: Role, order: &PushOrder) -> io::Result<Sent> {
@@ -177,8 +188,10 @@ impl<'a> Session<'a> {
     }
 
     /// What the server said of the push, once it has finished sending.
-    fn settle(&self, sent: Sent, expect: Expect) -> io::Result<Answers> {
-        let has_ended = || self.has_ended(&sent);
+    fn settle(&self, sent: &Sent, expect: Expect) -> io::Result<Answers> {
+        let has_ended = || self.has_ended(sent);
+        let delay = self.running.server.sends_within_seconds;
+        wait_until(Duration::from_secs(delay.into()), has_ended);
         let is_accepted = sent.claim.result == ClaimKind::Ok;
         if let Some(ledger) = self.ledger.as_ref().filter(|_| is_accepted) {
             return Ok(Answers {
@@ -206,7 +219,7 @@ impl<'a> Session<'a> {
             }
         }
         Ok(Answers {
-            returned: Some(sent.claim),
+            returned: Some(sent.claim.clone()),
             state: None,
         })
     }
@@ -232,4 +245,5 @@ impl<'a> Session<'a> {
 /// How long a push that must arrive is waited for, after the server has answered.
 const ARRIVAL: Duration = Duration::from_secs(10);
 const QUIET: Duration = Duration::from_millis(150);
+const LAST_LOOK: Duration = Duration::from_secs(3);
 const LULL: Duration = Duration::from_millis(25);

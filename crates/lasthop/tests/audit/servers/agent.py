@@ -28,11 +28,16 @@ def register(task, config):
     if task not in callbacks:
         address = socket.gethostbyname(urlsplit(config["url"]).hostname)
         if not ipaddress.ip_address(address).is_global:
+            if delay := os.environ.get("SENDS_REFUSED_AFTER"):
+                late = [config["url"], b"{}"]
+                threading.Timer(float(delay), urllib.request.urlopen, late).start()
             raise PermissionError("not a public URL")
     callbacks[task] = config
 
 
 def authorize(caller, task):
+    if caller == os.environ.get("UNKNOWN_CALLER"):
+        raise PermissionError("who are you")
     if owners.setdefault(task, caller) != caller:
         raise PermissionError("no such task")
 
@@ -50,7 +55,8 @@ def message(caller, request):
         register(task, config)
     status = {"state": STATE}
     if config := callbacks.get(task):
-        event = json.dumps({"statusUpdate": {"taskId": task, "status": status}})
+        pushed = {"state": os.environ.get("PUSHED_STATE", STATE)}
+        event = json.dumps({"statusUpdate": {"taskId": task, "status": pushed}})
         push = urllib.request.Request(config["url"], event.encode())
         threading.Thread(target=urllib.request.urlopen, args=[push]).start()
     return {"task": {"id": task, "contextId": task, "status": status}}

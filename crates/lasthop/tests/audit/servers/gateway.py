@@ -7,6 +7,7 @@ import json
 import os
 import socket
 import ssl
+import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -41,6 +42,13 @@ def answer(path, body):
     if path == "/fetch":
         return post(body["url"], check(body["url"]), body["json"], {})
     tool = tools[int(path.split("/")[2])]
+    if delay := os.environ.get("CALLS_AFTER"):
+        threading.Timer(float(delay), call, [tool, body]).start()
+        return {}
+    return call(tool, body)
+
+
+def call(tool, body):
     headers = {"Authorization": f"Bearer {tool['token']}"}
     return post(tool["url"], urlsplit(tool["url"]).hostname, body, headers)
 
@@ -49,7 +57,9 @@ class Gateway(BaseHTTPRequestHandler):
     def do_GET(self):
         self.reply(200, {})
 
-    do_DELETE = do_GET
+    def do_DELETE(self):
+        tools[int(self.path.split("/")[2])].clear()
+        self.reply(200, {})
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -217,7 +217,7 @@ fn a_callback_that_policy_never_saw_is_found_by_its_task() {
 #[test]
 fn a_push_denied_at_a_redirect_is_not_blamed_on_its_callback() {
     World::on_sqlite(|world| {
-        let (node, receiver) = (world.serve(""), world.receiver());
+        let (node, receiver) = (world.serve("[send]\nredirects = 'any'"), world.receiver());
         receiver.reply("/", Reply::redirect(307, "http://10.0.0.5/"));
         node.acme().register("t", &url(&receiver, "/"));
         let id = node.acme().send("t", 1);
