@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::ops::Range;
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result};
 
@@ -22,6 +23,13 @@ pub(crate) fn settings(listen: SocketAddr, more: &str) -> String {
          {{ name = 'bench', role = 'agent', key = '{AGENT_KEY}' }},\n\
          {{ name = 'admin', role = 'admin', key = '{ADMIN_KEY}' }}]\n"
     )
+}
+
+/// Whether events carry an `Idempotency-Key`, as the adapters' do.
+#[derive(Clone, Copy)]
+pub(crate) enum Keys {
+    None,
+    Unique,
 }
 
 #[derive(Clone, Copy)]
@@ -57,9 +65,14 @@ impl Api {
     }
 
     /// Has `count` events accepted, as fast as they go, over [`TASKS`] tasks from `first_task` on.
-    pub(crate) async fn submit(self, first_task: usize, count: usize) -> Result<()> {
+    pub(crate) async fn submit(self, first_task: usize, count: usize, keys: Keys) -> Result<()> {
+        let run = UNIX_EPOCH.elapsed()?.as_nanos();
         share(0..count, &mut self.links().await?, async |link, serial| {
-            let request = self.submission(&event(first_task + serial % TASKS, serial));
+            let mut request = self.submission(&event(first_task + serial % TASKS, serial));
+            if let Keys::Unique = keys {
+                let header = format!("\r\nIdempotency-Key: {run}-{serial}\r\n");
+                request = request.replacen("\r\n", &header, 1);
+            }
             link.ask(&request, 202).await.map(drop)
         })
         .await

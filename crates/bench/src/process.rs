@@ -54,6 +54,13 @@ impl Process {
         .await
     }
 
+    pub(crate) async fn signal(&self, name: &str) -> Result<()> {
+        let script = format!("kill -{name} {}", self.id);
+        let status = Command::new("sh").args(["-c", &script]).status().await?;
+        ensure!(status.success(), "{} is gone", self.name);
+        Ok(())
+    }
+
     pub(crate) fn log(&self) -> String {
         fs::read_to_string(self.file("stderr")).unwrap_or_default()
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use tokio::process::Command;
 
 use crate::Bench;
-use crate::api::{self, Api, OWNERS};
+use crate::api::{self, Api, Keys, OWNERS};
 use crate::process::{Process, free_address, until};
 use crate::receiver::Receiver;
 use crate::wire::TASKS;
@@ -58,10 +58,10 @@ impl Service {
     }
 
     /// Returns once `count` events are accepted, delivered and recorded.
-    pub(crate) async fn deliver(&self, count: usize) -> Result<()> {
+    pub(crate) async fn deliver(&self, count: usize, keys: Keys) -> Result<()> {
         let before = self.api.recorded().await?;
         self.receiver
-            .counts(count, self.api.submit(0, count))
+            .counts(count, self.api.submit(0, count, keys))
             .await?;
         self.api.has_recorded(before + count).await
     }

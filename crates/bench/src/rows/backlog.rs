@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use crate::Bench;
-use crate::api::Api;
+use crate::api::{Api, Keys};
 use crate::report::{Row, Samples, Target};
 use crate::services::{Service, Store};
 use crate::wire::{Link, task_id};
@@ -35,7 +35,7 @@ pub(crate) async fn a_million(bench: &Bench) -> Result<Vec<Row>> {
     let on_disk = Samples(vec![file.len() as f64 / events as f64 / 1024.0]);
     Ok(vec![
         Row::amount(
-            "Service with a million pending: peak memory",
+            "Service with a million pending over 1,000 tasks: peak memory",
             "MiB",
             &[("", peak(0)?), ("with 100,000:", peak(1)?)],
             Target::AtMost(100.0),
@@ -68,14 +68,14 @@ async fn filled(bench: &Bench, pending: usize) -> Result<Service> {
     let retry = format!("retry = [{}]", "'1s',".repeat(1000));
     let service = Service::start(bench, Store::Sqlite, &retry).await?;
     service.receiver.tally().capacity = Some(0);
-    service.api.submit(0, pending).await?;
+    service.api.submit(0, pending, Keys::None).await?;
     Ok(service)
 }
 
 /// Takes in as many as it lets out, so the backlog keeps its size.
 async fn round(Service { api, receiver, .. }: &Service) -> Result<Round> {
     let started = Instant::now();
-    api.submit(0, COUNT).await?;
+    api.submit(0, COUNT, Keys::None).await?;
     let intake = COUNT as f64 / started.elapsed().as_secs_f64();
 
     // The clock starts once the receivers' `Retry-After` has run out.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use tokio::time::sleep_until;
 
 use crate::Bench;
-use crate::api::Api;
+use crate::api::{Api, Keys};
 use crate::receiver::Receiver;
 use crate::report::{Row, Samples, Target};
 use crate::services::{Service, Store};
@@ -16,22 +16,27 @@ use crate::wire::{TASKS, event, share};
 
 pub(crate) async fn beside_the_dead(bench: &Bench) -> Result<Vec<Row>> {
     let clean = Service::start(bench, Store::Sqlite, "").await?;
-    let burdened = Service::start(bench, Store::Sqlite, "").await?;
-    let _dead = burdened.add_dead_receivers(1000).await?;
-    burdened.api.submit(TASKS, 100_000).await?;
 
     let mut top_rates = Vec::new();
     for _ in 0..3 {
         let (count, started) = (10_000, Instant::now());
-        clean.deliver(count).await?;
+        clean.deliver(count, Keys::None).await?;
         top_rates.push(count as f64 / started.elapsed().as_secs_f64());
     }
     let rate = (Samples(top_rates).median() / 2.0) as usize;
 
+    let burdened = Service::start(bench, Store::Sqlite, "").await?;
+    let _dead = burdened.add_dead_receivers(1000).await?;
+    burdened.api.submit(TASKS, 100_000, Keys::None).await?;
+    // Each runs only in its own turn, or the burden would fall on both.
+    burdened.process.signal("STOP").await?;
+
     // Together the rounds outlast an attempt's timeout, so they meet the dead receivers' retries.
     let mut services = [clean, burdened];
     let rounds = bench.interleave(&mut services, async |it| {
-        p99(it.api, &it.receiver, rate, 2 * rate).await
+        it.process.signal("CONT").await?;
+        let delays = p99(it.api, &it.receiver, rate, 2 * rate).await?;
+        it.process.signal("STOP").await.map(|()| delays)
     });
     let rounds = rounds.await?;
     let alone = ("alone", Samples::of(&rounds[0], |it| it.from_202));

@@ -5,6 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use crate::Bench;
+use crate::api::Keys;
 use crate::process::Process;
 use crate::report::{Row, Samples, Target};
 use crate::senders::{Job, Kind, Sender};
@@ -21,8 +22,13 @@ pub(crate) async fn rate(bench: &Bench, store: Store) -> Result<Vec<Row>> {
         workers: PYTHON_WORKERS,
         urls: urls.map(|at| format!("http://{at}/hook")).collect(),
     };
-    let mut senders = [None, Some(Sender::start(bench, Kind::Python, &job, None)?)];
-    let rounds = bench.interleave(&mut senders, async |python| {
+    let python = Sender::start(bench, Kind::Python, &job, None)?;
+    let mut senders = [
+        (None, Keys::None),
+        (Some(python), Keys::None),
+        (None, Keys::Unique),
+    ];
+    let rounds = bench.interleave(&mut senders, async |(python, keys)| {
         let cpu = |python: &Option<Sender>| -> Result<[f64; 2]> {
             let sender = python.as_ref().map_or(&service.process, |it| &it.0);
             let database = service.postgres.as_ref().map_or(Ok(0.0), Process::cpu);
@@ -30,7 +36,7 @@ pub(crate) async fn rate(bench: &Bench, store: Store) -> Result<Vec<Row>> {
         };
         let (before, started) = (cpu(python)?, Instant::now());
         let count = match python {
-            None => service.deliver(count).await.map(|()| count),
+            None => service.deliver(count, *keys).await.map(|()| count),
             Some(python) => {
                 let sent = service
                     .receiver
@@ -51,6 +57,10 @@ pub(crate) async fn rate(bench: &Bench, store: Store) -> Result<Vec<Row>> {
         ("lasthop", Samples::of(ours, |it| it.rate)),
         ("Python SDK", Samples::of(theirs, |it| it.rate)),
     ];
+    let keyed = [
+        ("lasthop", Samples::of(&rounds[2], |it| it.rate)),
+        rates[1].clone(),
+    ];
     let costs = [
         (
             "lasthop and its store",
@@ -61,6 +71,12 @@ pub(crate) async fn rate(bench: &Bench, store: Store) -> Result<Vec<Row>> {
     let work = format!("Service on {name}: accepted, synced, delivered, recorded");
     let mut rows = vec![
         Row::ratio(&work, "a second", &rates, Target::AtLeast(target)),
+        Row::ratio(
+            "… with idempotency keys, as the adapters send",
+            "a second",
+            &keyed,
+            Target::None,
+        ),
         Row::ratio("… its CPU for each", "µs", &costs, Target::None),
     ];
     if service.postgres.is_some() {
