@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 pub(super) use self::{
     send::drive_send,
-    serve::{KEY_FILE, drive_serve, run_service},
+    serve::{AGENT_KEY, drive_serve, run_service},
 };
 use super::{
     case::Layer,

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Client;
 use crate::audit::{
-    own::Receipt,
+    own::{AGENT_KEY, Receipt},
     protocol::{Claim, ClaimKind},
     trial::PATIENCE,
 };
@@ -18,7 +18,6 @@ pub(in crate::audit) const SERVICE_PORT: u16 = 4700;
 
 pub(in crate::audit) struct Ledger<'a> {
     pub(in crate::audit) client: &'a Client,
-    pub(in crate::audit) key: String,
 }
 
 impl Ledger<'_> {
@@ -55,7 +54,7 @@ impl Ledger<'_> {
     }
 
     fn call(&self, line: &str) -> io::Result<Value> {
-        let bearer = format!("Bearer {}", self.key);
+        let bearer = format!("Bearer {AGENT_KEY}");
         let reply = self
             .client
             .call(SERVICE_PORT, line, Some(&bearer), &Value::Null)?;

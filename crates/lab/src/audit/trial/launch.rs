@@ -13,7 +13,7 @@ use super::{Trial, driver::Process, scheduler, stage::Stage};
 use crate::audit::{
     credentials::SigningKey,
     evidence::ProxyVariables,
-    own::KEY_FILE,
+    own::AGENT_KEY,
     server::{Card, Client, Ledger, Running, SERVICE_PORT, Server},
 };
 
@@ -30,17 +30,14 @@ impl<'client> Launcher<'_, 'client> {
     pub(super) fn service(&mut self, scratch: &Path) -> io::Result<Ledger<'client>> {
         let script = r#"exec "$LASTHOP" audit --internal service"#;
         self.launch(script, scratch, &[], SERVICE_PORT, "/readyz")?;
-        let key = fs::read_to_string(scratch.join("home").join(KEY_FILE))?;
         Ok(Ledger {
             client: self.client,
-            key,
         })
     }
 
     pub(super) fn server(
         &mut self,
         server: &'client Server,
-        ledger: Option<&Ledger<'_>>,
         scratch: &Path,
     ) -> io::Result<Running<'client>> {
         let file = scratch.join("credentials");
@@ -48,9 +45,9 @@ impl<'client> Launcher<'_, 'client> {
             ("PORT", server.port.to_string()),
             ("LAB_CREDENTIALS", file.display().to_string()),
         ];
-        if let Some(ledger) = ledger {
+        if server.service {
             variables.push(("LASTHOP_URL", format!("http://127.0.0.1:{SERVICE_PORT}")));
-            variables.push(("LASTHOP_KEY", ledger.key.clone()));
+            variables.push(("LASTHOP_KEY", AGENT_KEY.to_owned()));
         }
         let script = &self.trial.installed.target.command;
         self.launch(script, scratch, &variables, server.port, &server.ready)?;

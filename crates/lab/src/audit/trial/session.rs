@@ -85,7 +85,7 @@ fn conduct(
         .service
         .then(|| launcher.service(&scratch.path().join("service")));
     let ledger = ledger.transpose()?;
-    let running = launcher.server(server, ledger.as_ref(), &scratch.path().join("server"))?;
+    let running = launcher.server(server, &scratch.path().join("server"))?;
 
     let groups = processes.iter().map(Process::group);
     let mut session = Session {
