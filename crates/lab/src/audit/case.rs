@@ -182,7 +182,7 @@ impl Case {
         self.replies.values().any(|reply| *reply == Scripted::Hang)
     }
 
-    fn matches(&self, pattern: &str) -> bool {
+    pub(super) fn matches(&self, pattern: &str) -> bool {
         fits(&self.id, pattern) || pattern.trim().eq_ignore_ascii_case(&self.layer.to_string())
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Error,
     built_in::{BUILT_IN, Files},
-    case::Feature,
+    case::{Case, Feature},
     server::{self, Server},
 };
 
@@ -61,6 +61,9 @@ pub(super) struct Configuration {
     pub(super) env: BTreeMap<String, String>,
     #[serde(default)]
     features: Vec<Feature>,
+    /// If any are given, it runs only these.
+    #[serde(default)]
+    pub(super) cases: Vec<String>,
 }
 
 /// Where a target's files are.
@@ -222,7 +225,10 @@ impl Target {
             check_word("`version`", version)?;
         }
         let mut seen = BTreeSet::new();
-        for Configuration { name, .. } in &target.configurations {
+        for Configuration { name, cases, .. } in &target.configurations {
+            if !cases.is_empty() {
+                Case::select(cases).map_err(|error| error.to_string())?;
+            }
             check_word("a configuration's `name`", name)?;
             if !seen.insert(name) {
                 return Err(format!("two configurations are called {name}. Rename one"));

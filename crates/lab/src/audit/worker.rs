@@ -81,6 +81,10 @@ impl Plan {
         {
             return Some(format!("The target does not have the feature `{need}`."));
         }
+        let only = &run.configuration.cases;
+        if !only.is_empty() && !only.iter().any(|pattern| case.matches(pattern)) {
+            return Some("This configuration is for other cases.".to_owned());
+        }
         let path = run.path.as_ref();
         if case.later.is_some() && !path.is_some_and(server::Path::registers_first) {
             return Some("This path registers and sends in one step.".to_owned());

@@ -7,7 +7,11 @@ fn lasthop_passes() {
     let audit = Audit::run("");
     assert_eq!(audit.code, 0);
     for run in audit.report["runs"].as_array().unwrap() {
-        assert!(run["counts"]["held"].as_u64().unwrap() >= 40);
+        let least = match run["configuration"] == "send-any-redirect" {
+            true => 10,
+            false => 40,
+        };
+        assert!(run["counts"]["held"].as_u64().unwrap() >= least);
         assert_eq!(run["counts"]["held"], run["counts"]["applicable"]);
     }
     assert_eq!(
