@@ -192,6 +192,15 @@ fn what_is_sent_after_the_last_case_still_counts() {
 }
 
 #[test]
+fn a_binding_that_the_agent_lacks_does_not_cut_the_last_look_short() {
+    let args = "--case private-10 --path jsonrpc-create,grpc-create";
+    let late = as_documented(AGENT, "env.SENDS_REFUSED_AFTER = '1'", args);
+    let verdict = |path| &late.on_path(path, "private-10")["verdict"];
+    assert_eq!(verdict("grpc-create"), "not_applicable");
+    assert_eq!(verdict("jsonrpc-create"), "breached");
+}
+
+#[test]
 fn an_agent_that_drops_the_final_state_does_not_pass() {
     let args = "--case public-https --path jsonrpc-create";
     let audit = as_documented(AGENT, "env.PUSHED_STATE = 'TASK_STATE_WORKING'", args);

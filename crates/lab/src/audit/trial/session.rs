@@ -99,8 +99,9 @@ fn conduct(
         pace: Duration::ZERO,
     };
     let mut unanswered = 0;
-    for (number, trial) in (1..).zip(trials) {
-        session.is_last_case = number == trials.len();
+    let last = trials.iter().rposition(|it| session.offered(it).is_some());
+    for (index, trial) in trials.iter().enumerate() {
+        session.is_last_case = Some(index) == last;
         let mut record = Record::default();
         record.evidence.environment = environment.clone();
         let outcome = session.try_case(trial, &mut record);
@@ -132,9 +133,14 @@ struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    fn try_case(&mut self, trial: &Trial<'a>, record: &mut Record) -> io::Result<()> {
+    /// The trial's path, if the server has it.
+    fn offered<'t>(&self, trial: &Trial<'t>) -> Option<&'t Path> {
         let path = trial.run.path.as_ref();
-        let Some(path) = path.filter(|path| self.running.offers(path)) else {
+        path.filter(|path| self.running.offers(path))
+    }
+
+    fn try_case(&mut self, trial: &Trial<'a>, record: &mut Record) -> io::Result<()> {
+        let Some(path) = self.offered(trial) else {
             record.not_offered = true;
             return Ok(());
         };
