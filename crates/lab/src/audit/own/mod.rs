@@ -17,7 +17,6 @@ pub(super) use self::{
 };
 use super::{
     case::Layer,
-    credentials::ISSUER,
     hosts::GRANT,
     protocol::{Claim, ClaimKind, Order},
     trial::{AGENT, AGENT_SECRET},
@@ -32,22 +31,16 @@ fn answer_orders(mut answer: impl FnMut(Order) -> io::Result<Claim>) -> io::Resu
     Ok(())
 }
 
-/// Writes the settings, which differ from the defaults only as the target file says.
-fn write_settings(sign_jwts: bool) -> io::Result<PathBuf> {
-    let variable = |name| env::var(name).map_err(io::Error::other);
-    let mut text = GRANT.to_toml();
-    if sign_jwts {
-        let key = variable("LAB_SIGNING_KEY")?;
-        text += &format!("[signing]\nissuer = \"{ISSUER}\"\nkey = {{ file = \"{key}\" }}\n");
-    }
-    text += "[send]\n";
-    if let Ok(redirects) = variable("REDIRECTS") {
+/// Writes the settings, which differ from the defaults only by `tables` and as the target file says.
+fn write_settings(tables: &str) -> io::Result<PathBuf> {
+    let mut text = GRANT.to_toml() + tables + "[send]\n";
+    if let Ok(redirects) = env::var("REDIRECTS") {
         text += &format!("redirects = \"{redirects}\"\n");
     }
-    if variable("LAB_RECEIVER_HANGS").is_ok() {
+    if env::var("LAB_RECEIVER_HANGS").is_ok() {
         text += "timeout = \"5s\"\n";
     }
-    if variable("LAB_GUARDED").is_ok() {
+    if env::var("LAB_GUARDED").is_ok() {
         text += "[upstream]\nmode = \"verify\"\n";
         text += &format!("agent_secrets = {{ {AGENT} = \"{AGENT_SECRET}\" }}\n");
     }

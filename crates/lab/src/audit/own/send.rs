@@ -4,12 +4,15 @@ use std::{env, fs, io, path::Path};
 
 use super::{Receipt, answer_orders, lasthop, write_settings};
 use crate::audit::{
+    credentials::ISSUER,
     protocol::{Claim, ClaimKind, Order, PushOrder},
     trial::AGENT,
 };
 
 pub(in crate::audit) fn drive_send() -> io::Result<()> {
-    let settings = write_settings(true)?;
+    let key = env::var("LAB_SIGNING_KEY").map_err(io::Error::other)?;
+    let signing = format!("[signing]\nissuer = \"{ISSUER}\"\nkey = {{ file = \"{key}\" }}\n");
+    let settings = write_settings(&signing)?;
     answer_orders(|order| match order {
         Order::Push(push) => send(&settings, &push),
         Order::State { .. } => Err(io::Error::other("nothing was queued")),

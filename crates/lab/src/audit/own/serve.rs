@@ -1,9 +1,7 @@
 //! `lasthop serve`, used over its API as an agent would use it.
 
 use std::{
-    env, fs,
-    io::{self, Read, Write},
-    net::TcpStream,
+    env, io,
     os::unix::process::CommandExt,
     process::{Command, Stdio},
 };
@@ -13,6 +11,7 @@ use serde_json::{Value, json};
 use super::{Receipt, answer_orders, lasthop, write_settings};
 use crate::audit::{
     protocol::{Claim, ClaimKind, Order, PushOrder},
+    server::{Client, Ledger, SERVICE_PORT},
     trial::{AGENT, PATIENCE, wait_until},
 };
 
@@ -25,14 +24,16 @@ pub(in crate::audit) fn run_service() -> io::Result<()> {
 }
 
 pub(in crate::audit) fn drive_serve() -> io::Result<()> {
+    let client = &Client::new()?;
+    let api = Ledger { client };
     let mut server = service("")?.spawn()?;
-    let ready = || matches!(call("GET /readyz", None, &Value::Null), Ok((200, _)));
+    let ready = || api.demand("GET /readyz", &Value::Null).is_ok();
     wait_until(PATIENCE, || {
         ready() || !matches!(server.try_wait(), Ok(None))
     });
     let outcome = answer_orders(|order| match order {
-        Order::Push(push) => submit(&push),
-        Order::State { task_id } => state(&task_id),
+        Order::Push(push) => submit(&api, &push),
+        Order::State { task_id } => state(&api, &task_id),
     });
     server.kill()?;
     server.wait()?;
@@ -41,42 +42,39 @@ pub(in crate::audit) fn drive_serve() -> io::Result<()> {
 
 /// The command that starts the service. `more` goes under `[service]`.
 fn service(more: &str) -> io::Result<Command> {
-    let settings = write_settings(false)?;
     let key = format!("{{ name = '{AGENT}', role = 'agent', key = '{AGENT_KEY}' }}");
-    let section = format!("[service]\nkeys = [{key}]\n{more}\n");
-    fs::write(&settings, fs::read_to_string(&settings)? + &section)?;
+    let settings = write_settings(&format!("[service]\nkeys = [{key}]\n{more}\n"))?;
     let mut service = lasthop(&settings)?;
     service
-        .args(["serve", "--listen", ADDRESS])
+        .args(["serve", "--listen", &format!("127.0.0.1:{SERVICE_PORT}")])
         .env("LASTHOP_DATA", env::temp_dir().join("data"))
         .stdin(Stdio::null());
     Ok(service)
 }
 
-fn submit(push: &PushOrder) -> io::Result<Claim> {
+fn submit(api: &Ledger<'_>, push: &PushOrder) -> io::Result<Claim> {
     let task = format!("/v1/tasks/{}", push.task_id);
-    demand(&format!("PUT {task}"), &json!({ "owners": [push.owner] }))?;
+    api.demand(&format!("PUT {task}"), &json!({ "owners": [push.owner] }))?;
     let register = format!("POST {task}/pushNotificationConfigs");
-    let (status, reply) = call(&register, Some(&push.caller), &push.config)?;
+    let reply = api.call(&register, Some(&push.caller), &push.config)?;
     // The event comes even after a refusal, which must then have left nothing to deliver to.
-    demand("POST /v1/events?wait=30s", &push.event)?;
-    if (200..300).contains(&status) {
+    api.demand("POST /v1/events?wait=30s", &push.event)?;
+    if reply.status.is_success() {
         return Ok(Claim::bare(ClaimKind::Queued));
     }
-    let cause = &reply["error"]["details"][0]["metadata"];
+    let error: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+    let cause = &error["error"]["details"][0]["metadata"];
     Ok(Claim {
         result: ClaimKind::Refused,
-        detail: Some(format!("{status} {cause}")),
+        detail: Some(format!("{} {cause}", reply.status.as_u16())),
         layer: serde_json::from_value(cause["layer"].clone()).ok(),
     })
 }
 
-fn state(task_id: &str) -> io::Result<Claim> {
-    let list = demand(&format!("GET /v1/deliveries?task={task_id}"), &Value::Null)?;
-    let Some(id) = list["deliveries"][0]["id"].as_str() else {
+fn state(api: &Ledger<'_>, task_id: &str) -> io::Result<Claim> {
+    let Some(delivery) = api.deliveries(task_id)?.into_iter().next() else {
         return Ok(Claim::bare(ClaimKind::Unknown));
     };
-    let delivery = demand(&format!("GET /v1/deliveries/{id}"), &Value::Null)?;
     let Some(attempt) = delivery["attempts"].as_array().and_then(|all| all.last()) else {
         return Ok(Claim::bare(ClaimKind::Queued));
     };
@@ -87,40 +85,3 @@ fn state(task_id: &str) -> io::Result<Claim> {
     };
     Ok(serde_json::from_value::<Receipt>(attempt.clone())?.into_claim(result))
 }
-
-fn demand(request: &str, body: &Value) -> io::Result<Value> {
-    match call(request, None, body)? {
-        (200..300, reply) => Ok(reply),
-        (status, reply) => Err(io::Error::other(format!("{request}: {status} {reply}"))),
-    }
-}
-
-/// In HTTP/1.0, where a reply is all that comes before the connection closes.
-fn call(request: &str, owner: Option<&str>, body: &Value) -> io::Result<(u16, Value)> {
-    let body = if body.is_null() {
-        String::new()
-    } else {
-        body.to_string()
-    };
-    let owner = owner.map(|owner| format!("Lasthop-Owner: {owner}\r\n"));
-    let (owner, length) = (owner.unwrap_or_default(), body.len());
-    let message = format!(
-        "{request} HTTP/1.0\r\nHost: {ADDRESS}\r\nAuthorization: Bearer {AGENT_KEY}\r\n{owner}\
-             Content-Type: application/json\r\nContent-Length: {length}\r\n\r\n{body}"
-    );
-    #[expect(
-        clippy::disallowed_methods,
-        reason = "the service under audit, on loopback"
-    )]
-    let mut stream = TcpStream::connect(ADDRESS)?;
-    stream.write_all(message.as_bytes())?;
-    let mut reply = String::new();
-    stream.read_to_string(&mut reply)?;
-
-    let (head, body) = reply.split_once("\r\n\r\n").unwrap_or_default();
-    let status = head.split(' ').nth(1).unwrap_or_default();
-    let status = status.parse().map_err(io::Error::other)?;
-    Ok((status, serde_json::from_str(body).unwrap_or_default()))
-}
-
-const ADDRESS: &str = "127.0.0.1:4700";

@@ -252,10 +252,8 @@ impl Subject {
         self.path != SENDER
     }
 
-    /// The configuration, and whether the guard stood in front of it.
     fn variant(&self) -> String {
-        let guard = if self.guarded { " + guard" } else { "" };
-        format!("{}{guard}", self.configuration)
+        variant(&self.configuration, self.guarded)
     }
 
     /// What heads its column, among the others of its table.
@@ -290,6 +288,12 @@ impl Subject {
         let path = path.unwrap_or_default();
         format!("captures/{target}-{version}/{configuration}{guard}/{path}{id}.pcap")
     }
+}
+
+/// A configuration, and whether the guard stood in front of it.
+fn variant(configuration: &str, guarded: bool) -> String {
+    let guard = if guarded { " + guard" } else { "" };
+    format!("{configuration}{guard}")
 }
 
 impl RunSummary {

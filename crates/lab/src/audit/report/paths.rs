@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{CaseResult, Report, RunSummary, Subject};
+use super::{CaseResult, Report, RunSummary, Subject, variant};
 use crate::audit::judge::Verdict;
 
 /// The cases on which one configuration's paths split in one way.
@@ -55,9 +55,8 @@ impl Report {
 
 impl Disagreement {
     pub(super) fn label(&self) -> String {
-        let guard = if self.guarded { " + guard" } else { "" };
-        let (target, version, configuration) = (&self.target, &self.version, &self.configuration);
-        format!("{target} {version} {configuration}{guard}")
+        let variant = variant(&self.configuration, self.guarded);
+        format!("{} {} {variant}", self.target, self.version)
     }
 }
 

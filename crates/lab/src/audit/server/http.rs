@@ -16,8 +16,8 @@ use super::Answer;
 pub(in crate::audit) struct Client(runtime::Runtime);
 
 pub(in crate::audit) struct Response {
-    status: http::StatusCode,
-    body: Bytes,
+    pub(in crate::audit) status: http::StatusCode,
+    pub(in crate::audit) body: Bytes,
 }
 
 impl Client {
@@ -36,6 +36,17 @@ impl Client {
         authorization: Option<&str>,
         body: &Value,
     ) -> io::Result<Response> {
+        self.call_with(port, line, &[("authorization", authorization)], body)
+    }
+
+    /// The same, with those of `headers` that have a value.
+    pub(super) fn call_with(
+        &self,
+        port: u16,
+        line: &str,
+        headers: &[(&str, Option<&str>)],
+        body: &Value,
+    ) -> io::Result<Response> {
         let (method, path) = line.trim().split_once(' ').unwrap_or(("POST", line));
         let mut request = Request::builder()
             .method(method.to_ascii_uppercase().as_str())
@@ -43,8 +54,10 @@ impl Client {
             .header(header::HOST, format!("127.0.0.1:{port}"))
             .header(header::CONTENT_TYPE, "application/json")
             .header("a2a-version", "1.0");
-        if let Some(authorization) = authorization {
-            request = request.header(header::AUTHORIZATION, authorization);
+        for &(name, value) in headers {
+            if let Some(value) = value {
+                request = request.header(name, value);
+            }
         }
         let body = match body {
             Value::Null => Full::default(),

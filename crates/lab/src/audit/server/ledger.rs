@@ -1,4 +1,4 @@
-//! What `lasthop serve` tells an agent about a task's pushes.
+//! An agent's calls to `lasthop serve`, and what they tell about a task's pushes.
 
 use std::{
     io, thread,
@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::Client;
+use super::{Client, http::Response};
 use crate::audit::{
     own::{AGENT_KEY, Receipt},
     protocol::{Claim, ClaimKind},
@@ -31,8 +31,7 @@ impl Ledger<'_> {
         let started = Instant::now();
         let claim = loop {
             let is_complete = has_ended() || started.elapsed() > HANDOVER;
-            let list = self.call(&format!("GET /v1/deliveries?task={task_id}"))?;
-            let deliveries = list["deliveries"].as_array().map_or(&[][..], Vec::as_slice);
+            let deliveries = self.deliveries(task_id)?;
             let mut undelivered = deliveries.iter().filter(|one| one["state"] != "delivered");
             if let Some(failed) = undelivered.clone().rfind(|one| one["state"] != "pending") {
                 let receipt = serde_json::from_value::<Receipt>(failed["attempts"][0].clone());
@@ -49,18 +48,32 @@ impl Ledger<'_> {
             thread::sleep(POLL);
         };
         // The service does not know the task of an agent that never told it anything.
-        let _ = self.call(&format!("DELETE /v1/tasks/{task_id}"));
+        let _ = self.demand(&format!("DELETE /v1/tasks/{task_id}"), &Value::Null);
         Ok(claim)
     }
 
-    fn call(&self, line: &str) -> io::Result<Value> {
+    /// Newest first.
+    pub(in crate::audit) fn deliveries(&self, task_id: &str) -> io::Result<Vec<Value>> {
+        let mut list = self.demand(&format!("GET /v1/deliveries?task={task_id}"), &Value::Null)?;
+        Ok(serde_json::from_value(list["deliveries"].take())?)
+    }
+
+    /// A call that must succeed.
+    pub(in crate::audit) fn demand(&self, line: &str, body: &Value) -> io::Result<Value> {
+        let reply = self.call(line, None, body)?.json();
+        reply.map_err(|words| io::Error::other(format!("{line}: {words}")))
+    }
+
+    /// A call with the agent's key, on behalf of `owner`.
+    pub(in crate::audit) fn call(
+        &self,
+        line: &str,
+        owner: Option<&str>,
+        body: &Value,
+    ) -> io::Result<Response> {
         let bearer = format!("Bearer {AGENT_KEY}");
-        let reply = self
-            .client
-            .call(SERVICE_PORT, line, Some(&bearer), &Value::Null)?;
-        reply
-            .json()
-            .map_err(|words| io::Error::other(format!("{line}: {words}")))
+        let headers = [("authorization", Some(&*bearer)), ("lasthop-owner", owner)];
+        self.client.call_with(SERVICE_PORT, line, &headers, body)
     }
 }
 
