@@ -26,6 +26,7 @@ use http::{HeaderValue, header};
 
 use self::error::ApiError;
 pub(crate) use self::openapi::document;
+use crate::console;
 use crate::service::Node;
 
 type App = axum::extract::State<Arc<Node>>;
@@ -33,7 +34,10 @@ type Result<T> = std::result::Result<T, ApiError>;
 
 pub(crate) fn routes(node: Arc<Node>) -> Router {
     let (routes, _) = openapi::build();
-    complete(routes.merge(crate::console::routes()), node)
+    let unknown = async |request: Request| {
+        console::mistyped(&request).unwrap_or_else(|| ApiError::no_such_route().into_response())
+    };
+    complete(routes.merge(console::routes()).fallback(unknown), node)
 }
 
 /// For a port that only the operator's network can reach: it asks for no key.
@@ -41,13 +45,13 @@ pub(crate) fn operations(node: Arc<Node>) -> Router {
     let routes = Router::new()
         .route("/metrics", get(operations::metrics))
         .route("/healthz", get(operations::health))
-        .route("/readyz", get(operations::readiness));
+        .route("/readyz", get(operations::readiness))
+        .fallback(async || ApiError::no_such_route());
     complete(routes, node)
 }
 
 fn complete(routes: Router<Arc<Node>>, node: Arc<Node>) -> Router {
     routes
-        .fallback(async || ApiError::no_such_route())
         .method_not_allowed_fallback(async || ApiError::wrong_method())
         .layer(middleware::from_fn(bounded))
         .with_state(node)

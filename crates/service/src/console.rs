@@ -57,10 +57,19 @@ pub(crate) fn routes() -> Router<Arc<Node>> {
         .route_layer(middleware::from_fn(guarded))
 }
 
-/// Refuses other sites' forms, and tells the browser to load nothing but our own styles and icon.
+/// The page for an address that has none, if it was a person who asked.
+pub(crate) fn mistyped(request: &Request) -> Option<Response> {
+    let accepted = request.headers().get(header::ACCEPT)?.to_str().ok()?;
+    let is_person = accepted.starts_with("text/html") && !request.uri().path().starts_with("/v1/");
+    let advice = "Check the address for a slip, or search from the list.";
+    let problem = Problem::new(StatusCode::NOT_FOUND, "There is no such page", advice);
+    is_person.then(|| confined(problem.into_response()))
+}
+
+/// Refuses other sites' forms.
 async fn guarded(request: Request, next: Next) -> Response {
     let is_ours = Source::of(request.headers()) == Source::OurPage;
-    let mut response = match request.method().is_safe() || is_ours {
+    confined(match request.method().is_safe() || is_ours {
         true => next.run(request).await,
         false => Problem::new(
             StatusCode::FORBIDDEN,
@@ -68,7 +77,11 @@ async fn guarded(request: Request, next: Next) -> Response {
             "Nothing was changed. Open the console, and send the form from there.",
         )
         .into_response(),
-    };
+    })
+}
+
+/// Tells the browser to load nothing but our own styles and icon.
+fn confined(mut response: Response) -> Response {
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

@@ -41,8 +41,15 @@ impl Name {
         Err(BadName { what, problem })
     }
 
-    pub(crate) fn random(prefix: &str) -> Self {
-        Self(format!("{prefix}_{}", hex(&random::<16>())).into())
+    /// The time, so that an index of these grows at its end, and then 80 random bits.
+    pub(crate) fn unique(prefix: &str) -> Self {
+        let now = Timestamp::now().as_millisecond();
+        Self(format!("{prefix}_{now:012x}{}", hex(&random::<10>())).into())
+    }
+
+    /// A pasted [`unique`](Self::unique) name as it was made: with no spaces or capitals.
+    pub(crate) fn as_generated(&self) -> Self {
+        Self(self.0.trim().to_ascii_lowercase().into())
     }
 
     pub(crate) fn as_str(&self) -> &str {

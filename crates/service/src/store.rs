@@ -48,10 +48,19 @@ impl State {
         }
     }
 
-    pub(crate) fn named(name: &str) -> Option<Self> {
+    fn named(name: &str) -> Option<Self> {
         use State::{Canceled, Dead, Delivered, Denied, Pending};
         let mut all = [Pending, Delivered, Denied, Dead, Canceled].into_iter();
         all.find(|state| state.name().eq_ignore_ascii_case(name))
+    }
+
+    /// Those whose `names` are given, each once. `None` if one is not a state.
+    pub(crate) fn all_named<'a>(names: impl Iterator<Item = &'a str>) -> Option<Vec<Self>> {
+        let states = names.map(|name| Self::named(name.trim()));
+        let mut states = states.collect::<Option<Vec<_>>>()?;
+        states.sort_by_key(|state| state.name());
+        states.dedup();
+        Some(states)
     }
 }
 

@@ -2,12 +2,6 @@
 
 /// The trace id in a `traceparent` header. As the standard asks, an invalid one is ignored.
 pub(crate) fn trace_id(traceparent: &str) -> Option<&str> {
-    let is_hex = |part: &str, length| {
-        part.len() == length
-            && part
-                .bytes()
-                .all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
-    };
     let is_id =
         |part: &str, length| is_hex(part, length) && part.bytes().any(|digit| digit != b'0');
     let [version, trace, parent, flags, more @ ..] =
@@ -18,6 +12,18 @@ pub(crate) fn trace_id(traceparent: &str) -> Option<&str> {
     let is_known_form =
         is_hex(version, 2) && *version != "ff" && (*version != "00" || more.is_empty());
     (is_known_form && is_id(trace, 32) && is_id(parent, 16) && is_hex(flags, 2)).then_some(trace)
+}
+
+/// The trace id in what was pasted into a search: the id or its whole header, in either case.
+pub(crate) fn pasted(text: &str) -> Option<String> {
+    let text = text.trim().to_ascii_lowercase();
+    let id = text.split('-').nth(1).unwrap_or(&text);
+    is_hex(id, 32).then(|| id.to_owned())
+}
+
+fn is_hex(part: &str, length: usize) -> bool {
+    let is_digit = |digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f');
+    part.len() == length && part.bytes().all(is_digit)
 }
 
 #[cfg(test)]

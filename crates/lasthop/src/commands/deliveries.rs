@@ -83,6 +83,12 @@ struct Filter {
     /// Only those to this origin, such as https://hooks.example.com
     #[arg(long, value_name = "ORIGIN")]
     destination: Option<String>,
+    /// Only this event's. Receivers see its id as webhook-id
+    #[arg(long, value_name = "ID")]
+    event: Option<String>,
+    /// Only those whose event came with this trace id, or this traceparent
+    #[arg(long, value_name = "ID")]
+    trace: Option<String>,
     /// Only those accepted from this time on, such as 2027-01-05T10:00:00Z
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
@@ -182,6 +188,8 @@ impl Filter {
             ("agent", &self.agent),
             ("state", &self.state),
             ("destination", &self.destination),
+            ("event", &self.event),
+            ("trace", &self.trace),
             ("since", &self.since),
             ("until", &self.until),
         ];

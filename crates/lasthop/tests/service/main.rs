@@ -42,5 +42,6 @@ mod schemas;
 mod secrets;
 mod signing;
 mod support;
+mod traces;
 mod upgrade;
 mod upkeep;

@@ -31,6 +31,7 @@ on_both_engines! {
         let attempts = delivery["attempts"].as_array().unwrap();
         assert!(attempts.iter().any(|it| it["reason"] == "connect_failed"));
         assert_eq!(delivery["event_id"], "evt_70415f9ee56f60fa5e2f7adc7e25ad42");
+        assert_eq!(api.deliveries("event=evt_70415f9ee56f60fa5e2f7adc7e25ad42")[0]["id"], id);
         let request = &receiver.requests()[0];
         assert_eq!((&*request.path, &request.body[..]), ("/hook?k=v", EVENT.as_bytes()));
         assert_eq!(request.header("a2a-notification-token"), Some("kept"));

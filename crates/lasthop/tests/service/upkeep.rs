@@ -1,17 +1,8 @@
-//! What an operator's hand leaves behind: replays, erasures, rotations and traces.
+//! What an operator's hand leaves behind: replays, erasures and rotations.
 
 use crate::support::*;
 
 on_both_engines! {
-    fn a_trace_id_reaches_the_receipt_and_the_log_but_not_the_receiver(world) {
-        let (node, receiver, trace) = (world.serve(""), world.receiver(), "ab".repeat(16));
-        node.acme().register("t", &url(&receiver, "/"));
-        let traced = node.agent().with("traceparent", &format!("00-{trace}-0000000000000001-01"));
-        assert_eq!(traced.ends(&traced.send("t", 1), "delivered")["attempts"][0]["trace_id"], trace);
-        eventually("the log line", || node.log().contains(&trace));
-        assert!(receiver.requests()[0].header("traceparent").is_none());
-    }
-
     fn replaying_a_pending_delivery_does_not_use_up_its_retries(world) {
         let (node, receiver) = (world.serve("retry = ['1h']"), world.receiver());
         always(&receiver, Reply::status(500));

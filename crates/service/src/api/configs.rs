@@ -109,7 +109,7 @@ pub(super) async fn create(
         return Err(screening.invalid("its `taskId` is not the task in the path"));
     }
     let id = config.id().map(|id| Name::parse("the config's id", id));
-    let id = id.transpose()?.unwrap_or_else(|| Name::random("cfg"));
+    let id = id.transpose()?.unwrap_or_else(|| Name::unique("cfg"));
     let callback = callback(&config, &body).map_err(|problem| screening.invalid(problem))?;
     screening.judge(&config).await?;
     let registration = Registration {

@@ -9,13 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::auth::Caller;
 use super::extract::{self, LARGEST_PAGE, Path, Query, USUAL_PAGE, bad_query, given};
 use super::reply::Accepted;
-use super::schemas::{Origin, PageSize, PageToken, States, TaskId};
+use super::schemas::{Origin, PageSize, PageToken, States, TaskId, TraceId};
 use super::{ApiError, App, Result};
 use crate::db::{self, Tx};
 use crate::ids::{DeliveryId, Millis, Name, Serial};
 use crate::store::State;
 use crate::store::ledger::{self, Delivery, Filter, Page};
 use crate::store::replay::{self, Replayed};
+use crate::trace;
 
 /// An unknown parameter is refused: a mistyped filter would replay everything.
 #[derive(Deserialize, JsonSchema)]
@@ -37,6 +38,11 @@ pub(super) struct Search {
     /// The receiver's origin.
     #[schemars(with = "Option<Origin>")]
     destination: Option<String>,
+    /// The event's id, which receivers see as `webhook-id`.
+    #[schemars(with = "Option<Name>")]
+    event: Option<String>,
+    #[schemars(with = "Option<TraceId>")]
+    trace: Option<String>,
     /// The event was accepted at this time or later.
     #[schemars(with = "Option<Millis>")]
     since: Option<String>,
@@ -148,6 +154,8 @@ pub(super) async fn replay_all(
         &search.agent,
         &search.config,
         &search.destination,
+        &search.event,
+        &search.trace,
         &search.since,
         &search.until,
     ];
@@ -189,15 +197,13 @@ impl Search {
     fn filter(&self, caller: &Caller) -> Result<Option<Filter>> {
         let agent = both(&caller.agent, extract::name("`agent`", &self.agent)?);
         let owner = both(&caller.owner, extract::name("`owner`", &self.owner)?);
-        let states = given(&self.state).into_iter().flat_map(|it| it.split(','));
-        let mut states = states.map(state).collect::<Result<Vec<_>>>()?;
-        states.sort_by_key(|state| state.name());
-        states.dedup();
         let filter = Filter {
             task: given(&self.task).map(Name::task_id).transpose()?,
             config_id: extract::name("`config`", &self.config)?,
             destination: given(&self.destination).map(origin).transpose()?,
-            states,
+            event_id: given(&self.event).map(event_id).transpose()?,
+            trace_id: given(&self.trace).map(trace_id).transpose()?,
+            states: given(&self.state).map_or(Ok(Vec::new()), states)?,
             since: given(&self.since).map(time).transpose()?,
             until: given(&self.until).map(time).transpose()?,
             ..Filter::default()
@@ -217,9 +223,18 @@ fn both(allowed: &Option<Name>, asked: Option<Name>) -> Option<Option<Name>> {
     }
 }
 
-fn state(text: &str) -> Result<State> {
+fn states(text: &str) -> Result<Vec<State>> {
     let message = "`state` takes pending, delivered, denied, dead or canceled, joined by commas.";
-    State::named(text.trim()).ok_or_else(|| bad_query(message))
+    State::all_named(text.split(',')).ok_or_else(|| bad_query(message))
+}
+
+fn event_id(text: &str) -> Result<Name> {
+    Ok(Name::parse("`event`", text)?.as_generated())
+}
+
+fn trace_id(text: &str) -> Result<String> {
+    let message = "`trace` takes a trace id of 32 hexadecimal digits, or a traceparent header.";
+    trace::pasted(text).ok_or_else(|| bad_query(message))
 }
 
 fn origin(text: &str) -> Result<String> {

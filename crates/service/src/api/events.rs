@@ -103,7 +103,7 @@ pub(super) async fn submit(
     });
     let traceparent = extract::header(&headers, "traceparent").unwrap_or_default();
     let new = NewEvent {
-        id: Name::random("evt"),
+        id: Name::unique("evt"),
         task: caller.task(task_id.map_err(invalid)?)?,
         owner: caller.owner,
         config_id,

@@ -108,6 +108,8 @@ fn delivery_routes() -> Routes {
                 "agent",
                 "config",
                 "destination",
+                "event",
+                "trace",
                 "since",
                 "until",
             ])

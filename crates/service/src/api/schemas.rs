@@ -62,6 +62,14 @@ pub(super) struct Origin;
 
 describe!(Origin: {"type": "string", "pattern": WEB_URL, "examples": ["https://hooks.example.com"]});
 
+pub(super) struct TraceId;
+
+describe!(TraceId: {
+    "description": "The W3C trace id that the event's request had, or its whole `traceparent`.",
+    "type": "string",
+    "pattern": "^([0-9a-fA-F]{32}|00-[0-9a-fA-F]{32}-[0-9a-fA-F]{16}-[0-9a-fA-F]{2})$",
+});
+
 pub(super) struct Wait;
 
 describe!(Wait: {

@@ -100,7 +100,7 @@ pub(super) async fn list(node: App, operator: Operator, RawQuery(query): RawQuer
     Ok((status, render(&page)).into_response())
 }
 
-/// Leads from one word to its delivery, or to those of its task, owner, agent or destination.
+/// Leads from one word to its delivery, or to the list of those that have it in some field.
 pub(super) async fn find(node: App, _: Operator, RawQuery(query): RawQuery) -> Result {
     let Options { q, .. } = fields(query)?;
     if let Ok(id) = DeliveryId::try_from(q.trim().to_ascii_lowercase()) {

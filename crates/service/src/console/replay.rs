@@ -141,12 +141,14 @@ struct Round {
 
 impl Round {
     async fn find(node: &Node, query: &Option<String>) -> Result<Self> {
+        let mut search: Search = fields(query.as_ref())?;
+        // A mistyped filter would replay everything.
+        let is_known = |name: &str| search.has_field(name) || PROGRESS.contains(&name);
         let names: Vec<(String, String)> = fields(query.as_ref())?;
-        if let Some((name, _)) = names.iter().find(|(name, _)| !FIELDS.contains(&&**name)) {
+        if let Some((name, _)) = names.iter().find(|(name, _)| !is_known(name)) {
             let advice = format!("There is no filter called `{name}`. Start from the list.");
             return Err(Problem::unreadable(advice));
         }
-        let mut search: Search = fields(query.as_ref())?;
         if search.state.split(',').all(|state| state.trim().is_empty()) {
             search.state = "dead,denied".into();
         }
@@ -171,20 +173,8 @@ impl Round {
     }
 }
 
-/// Any other is refused: a mistyped filter would replay everything.
-const FIELDS: [&str; 11] = [
-    "task",
-    "owner",
-    "agent",
-    "destination",
-    "state",
-    "since",
-    "until",
-    "after",
-    "through",
-    "replayed",
-    "skipped",
-];
+/// The names of [`Bounds`] and of [`Tally`].
+const PROGRESS: [&str; 4] = ["after", "through", "replayed", "skipped"];
 const ROUND: usize = 10_000;
 /// Few enough that no event waits long behind the transaction.
 const BATCH: usize = 500;

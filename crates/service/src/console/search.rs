@@ -12,6 +12,7 @@ use crate::db::{self, Tx};
 use crate::ids::{Millis, Name, Serial};
 use crate::store::ledger::{self, Filter, Page};
 use crate::store::{State, refusals};
+use crate::trace;
 
 /// The form's fields as they were typed. An empty one narrows nothing.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
@@ -25,6 +26,10 @@ pub(super) struct Search {
     pub(super) agent: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(super) destination: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(super) event: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(super) trace: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(super) state: String,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -51,16 +56,14 @@ impl Search {
     }
 
     fn read(&self, tx: &mut Tx<'_>) -> Result<Filter, Unusable> {
-        let states = self.state.split(',').filter_map(given).map(state);
-        let mut states = states.collect::<Result<Vec<_>, _>>()?;
-        states.sort_by_key(|state| state.name());
-        states.dedup();
         Ok(Filter {
             task: meant(tx, names("task", &self.task)?, |it| &mut it.task)?,
             owner: meant(tx, names("owner", &self.owner)?, |it| &mut it.owner)?,
             agent: meant(tx, names("agent", &self.agent)?, |it| &mut it.agent)?,
             destination: self.origins(tx)?.into_iter().next(),
-            states,
+            event_id: names("event", &self.event)?.last().map(Name::as_generated),
+            trace_id: given(&self.trace).map(trace_id).transpose()?,
+            states: states(&self.state)?,
             since: given(&self.since).map(time).transpose()?,
             until: given(&self.until).map(time).transpose()?,
             ..Filter::default()
@@ -104,12 +107,14 @@ impl Search {
     }
 
     /// The ways to read one word, the likeliest first.
-    pub(super) fn readings(word: &str) -> [Self; 4] {
-        let mut all: [Self; 4] = Default::default();
-        let [task, owner, agent, destination] = &mut all;
+    pub(super) fn readings(word: &str) -> [Self; 6] {
+        let mut all: [Self; 6] = Default::default();
+        let [task, owner, agent, event, trace, destination] = &mut all;
         task.task = word.into();
         owner.owner = word.into();
         agent.agent = word.into();
+        event.event = word.into();
+        trace.trace = word.into();
         destination.destination = word.into();
         all
     }
@@ -120,18 +125,27 @@ impl Search {
         names.into_iter().any(|name| given(name).is_some())
     }
 
-    /// The fields that are filled in, each with its label.
-    pub(super) fn labeled(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let fields = [
-            ("State", &self.state),
-            ("Task", &self.task),
-            ("Owner", &self.owner),
-            ("Agent", &self.agent),
-            ("Destination", &self.destination),
-            ("Since", &self.since),
-            ("Until", &self.until),
-        ];
-        (fields.into_iter()).filter_map(|(label, value)| Some((label, given(value)?)))
+    /// The fields that are filled in, each with its name.
+    pub(super) fn filled(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        (self.fields().into_iter()).filter_map(|(name, value)| Some((name, given(value)?)))
+    }
+
+    pub(super) fn has_field(&self, name: &str) -> bool {
+        self.fields().iter().any(|(field, _)| *field == name)
+    }
+
+    fn fields(&self) -> [(&'static str, &str); 9] {
+        [
+            ("state", &self.state),
+            ("task", &self.task),
+            ("owner", &self.owner),
+            ("agent", &self.agent),
+            ("destination", &self.destination),
+            ("event", &self.event),
+            ("trace", &self.trace),
+            ("since", &self.since),
+            ("until", &self.until),
+        ]
     }
 
     /// The link to this search on `page`, but for another destination.
@@ -201,9 +215,15 @@ fn origin(url: &str) -> Result<String, Unusable> {
     Ok(url.origin().to_string())
 }
 
-fn state(name: &str) -> Result<State, Unusable> {
+fn states(text: &str) -> Result<Vec<State>, Unusable> {
     let complaint = "The state takes pending, delivered, denied, dead or canceled.";
-    State::named(name).ok_or_else(|| Unusable::Field(complaint.into()))
+    let states = State::all_named(text.split(',').filter_map(given));
+    states.ok_or_else(|| Unusable::Field(complaint.into()))
+}
+
+fn trace_id(text: &str) -> Result<String, Unusable> {
+    let complaint = "The trace takes an id of 32 hexadecimal digits, or a traceparent header.";
+    trace::pasted(text).ok_or_else(|| Unusable::Field(complaint.into()))
 }
 
 /// In UTC, unless it has an offset.

@@ -8,10 +8,16 @@ struct Migration {
     postgres: &'static str,
 }
 
-const MIGRATIONS: &[Migration] = &[Migration {
-    sqlite: include_str!("../../migrations/sqlite/0001.sql"),
-    postgres: include_str!("../../migrations/postgres/0001.sql"),
-}];
+const MIGRATIONS: &[Migration] = &[
+    Migration {
+        sqlite: include_str!("../../migrations/sqlite/0001.sql"),
+        postgres: include_str!("../../migrations/postgres/0001.sql"),
+    },
+    Migration {
+        sqlite: include_str!("../../migrations/sqlite/0002.sql"),
+        postgres: include_str!("../../migrations/postgres/0002.sql"),
+    },
+];
 
 /// Runs the scripts that the database has not seen, all or none.
 pub(super) fn run(tx: &mut Tx<'_>) -> Result<Result<(), Error>> {

@@ -46,6 +46,8 @@ pub(crate) struct Filter {
     pub(crate) task: Option<Name>,
     pub(crate) config_id: Option<Name>,
     pub(crate) destination: Option<String>,
+    pub(crate) event_id: Option<Name>,
+    pub(crate) trace_id: Option<String>,
     /// Any of these; all if there is none.
     pub(crate) states: Vec<State>,
     pub(crate) since: Option<Millis>,

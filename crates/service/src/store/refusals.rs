@@ -43,7 +43,7 @@ pub(crate) fn add(tx: &mut Tx<'_>, refusals: &[Refused]) -> Result<()> {
     )
 }
 
-/// Newest first. Of `filter`, the names and the times count.
+/// Newest first. Of `filter`, the names and the times count. None belongs to an event or a trace.
 pub(crate) fn list(
     tx: &mut Tx<'_>,
     filter: &Filter,
@@ -51,6 +51,9 @@ pub(crate) fn list(
     before: Serial,
     most: usize,
 ) -> Result<Vec<(Serial, Refused)>> {
+    if filter.event_id.is_some() || filter.trace_id.is_some() {
+        return Ok(Vec::new());
+    }
     let (first, end) = filter.span();
     let found: Vec<Keyed> = tx.query(
         "SELECT * FROM refusals WHERE key >= $1 AND key < $2 \

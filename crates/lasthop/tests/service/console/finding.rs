@@ -105,6 +105,60 @@ fn markup_in_a_name_stays_text() {
     });
 }
 
+#[test]
+fn a_webhook_id_or_a_trace_is_one_search_away() {
+    browse(false, |world, browser| {
+        let (node, receiver) = (world.serve(""), world.receiver());
+        let trace = "ab".repeat(16);
+        let header = format!("00-{trace}-0000000000000001-01");
+        for (api, task) in [
+            (node.acme().with("traceparent", &header), "traced"),
+            (node.acme(), "plain"),
+        ] {
+            api.register(task, &url(&receiver, "/"));
+            api.ends(&api.send(task, 1), "delivered");
+        }
+        let refused = json!({"url": "http://10.0.0.5/"});
+        node.acme().try_register("t", &refused).expect(400);
+        let event = receiver.requests()[0]
+            .header("webhook-id")
+            .unwrap()
+            .to_owned();
+
+        browser.enter_at("/");
+        browser.open_until("/refusals", ".refusal", "10.0.0.5");
+        let lists_only_it = || assert_eq!(browser.texts("#deliveries tbody a"), ["traced"]);
+        for word in [&event, &trace, &header] {
+            browser.search(word);
+            lists_only_it();
+        }
+        browser.inspect("deliveries-trace");
+        for link in [&event, &trace] {
+            browser.click("traced");
+            browser.click(link);
+            lists_only_it();
+        }
+        browser.click("Replay the dead and denied…");
+        browser.shows(".facts", &format!("Trace {trace}"));
+
+        // A refusal has no event, so it must not pass for a match.
+        browser.search("10.0.0.5");
+        browser.shows(".refusal", "10.0.0.5");
+    });
+}
+
+#[test]
+fn a_mistyped_address_gets_a_page_and_a_program_gets_json() {
+    World::on_sqlite(|world| {
+        let node = world.serve("");
+        let person = node.anonymous().with("Accept", "text/html,*/*;q=0.8");
+        let page = person.get("/delivries");
+        assert!(page.status == 404 && page.text.contains("<h1>There is no such page"));
+        person.get("/v1/delivries").refused(404, "no_such_route");
+        node.admin().get("/delivries").refused(404, "no_such_route");
+    });
+}
+
 /// The tasks of a page's rows.
 fn rows(api: &Api, query: &str) -> Vec<String> {
     let page = api.get(&format!("/deliveries?{query}"));
@@ -189,6 +243,7 @@ on_both_engines! {
             ("/deliveries?state=lost", 400, "The state takes"),
             ("/deliveries?since=yesterday", 400, "Write a time as"),
             ("/deliveries?task=a%00", 400, "control character"),
+            ("/deliveries?trace=4bf9", 400, "32 hexadecimal digits"),
             ("/deliveries?before=x", 400, "damaged"),
             ("/refusals?owner=a%0Ab", 400, "control character"),
             ("/replay?destination=%3C%3E", 400, "takes a host"),

@@ -4,7 +4,7 @@
 //! query hides the other columns from their indexes behind `|| ''`.
 
 use super::{Filter, Page};
-use crate::db::{Engine, Param, Result, Tx, params};
+use crate::db::{Batch, Engine, Param, Result, Tx, params};
 use crate::ids::Serial;
 
 /// The keys of up to `most` deliveries, in the page's order.
@@ -15,7 +15,10 @@ pub(crate) fn keys(
     most: usize,
 ) -> Result<Vec<Serial>> {
     let walk = Walk::new(filter, page);
-    let mut conditions = Condition::all(filter);
+    let mut conditions = Condition::on_deliveries(filter);
+    if let [lead, on_events @ ..] = &Condition::on_events(filter)[..] {
+        return walk.through_events(tx, lead, on_events, &conditions, most);
+    }
     let lead = walk.lead(tx, &conditions)?.map(|at| conditions.remove(at));
     walk.keys(tx, lead.as_ref(), &conditions, 0, most)
 }
@@ -40,26 +43,45 @@ struct Condition<'a> {
 
 impl<'a> Condition<'a> {
     /// The likeliest to be rare comes first, and the one without an index is last.
-    fn all(filter: &'a Filter) -> Vec<Self> {
-        let one = |value: Option<Param<'a>>| Vec::from_iter(value);
+    fn on_deliveries(filter: &'a Filter) -> Vec<Self> {
         let all = [
-            ("task", one(filter.task.as_ref().map(Param::from))),
-            (
-                "state",
-                filter.states.iter().map(|it| (*it).into()).collect(),
-            ),
-            ("owner", one(filter.owner.as_ref().map(Param::from))),
-            (
-                "destination",
-                one(filter.destination.as_ref().map(Param::from)),
-            ),
-            ("agent", one(filter.agent.as_ref().map(Param::from))),
-            ("config_id", one(filter.config_id.as_ref().map(Param::from))),
+            Self::given("task", &filter.task),
+            Self::given("state", filter.states.iter().copied()),
+            Self::given("owner", &filter.owner),
+            Self::given("destination", &filter.destination),
+            Self::given("agent", &filter.agent),
+            Self::given("config_id", &filter.config_id),
         ];
-        let given = all.into_iter().filter(|(_, values)| !values.is_empty());
-        given
-            .map(|(column, values)| Self { column, values })
-            .collect()
+        all.into_iter().flatten().collect()
+    }
+
+    /// The rarer comes first. Each has one value.
+    fn on_events(filter: &'a Filter) -> Vec<Self> {
+        let all = [
+            Self::given("id", &filter.event_id),
+            Self::given("trace_id", &filter.trace_id),
+        ];
+        all.into_iter().flatten().collect()
+    }
+
+    fn given(
+        column: &'static str,
+        values: impl IntoIterator<Item: Into<Param<'a>>>,
+    ) -> Option<Self> {
+        let values = Vec::from_iter(values.into_iter().map(Into::into));
+        (!values.is_empty()).then_some(Self { column, values })
+    }
+
+    /// An `AND` for each of `conditions`, hidden from its index. Its values are added to `with`.
+    fn unindexed(conditions: &[Self], with: &mut Vec<Param<'a>>) -> String {
+        let mut sql = String::new();
+        for Self { column, values } in conditions {
+            let places = (1..=values.len()).map(|n| format!("${}", with.len() + n));
+            let places = Vec::from_iter(places).join(", ");
+            sql += &format!(" AND {column} || '' IN ({places})");
+            with.extend(values);
+        }
+        sql
     }
 }
 
@@ -116,24 +138,17 @@ impl Walk {
     }
 
     /// One ordered read of the index for each of `lead`'s values, merged.
-    fn keys(
+    fn keys<'a>(
         &self,
         tx: &mut Tx<'_>,
-        lead: Option<&Condition<'_>>,
-        others: &[Condition<'_>],
+        lead: Option<&Condition<'a>>,
+        others: &[Condition<'a>],
         skip: usize,
         most: usize,
     ) -> Result<Vec<Serial>> {
         let mut sql = String::from("SELECT key FROM deliveries WHERE key >= $1 AND key < $2");
         let mut with = params![self.first, self.end, most, skip];
-        for Condition { column, values } in others {
-            let places = (1..=values.len()).map(|n| format!("${}", with.len() + n));
-            sql += &format!(
-                " AND {column} || '' IN ({})",
-                Vec::from_iter(places).join(", ")
-            );
-            with.extend(values);
-        }
+        sql += &Condition::unindexed(others, &mut with);
         let order = if self.is_backwards { "DESC" } else { "ASC" };
         let Some(Condition { column, values }) = lead else {
             return tx.query(
@@ -147,15 +162,61 @@ impl Walk {
              ORDER BY {column} {order}, key {order} LIMIT $3 OFFSET $4"
         );
         let runs = values.iter().map(|value| [&with[..], &[*value]].concat());
-        let mut keys: Vec<Serial> = tx.query_each(&sql, runs)?.concat();
+        Ok(self.first_of(tx.query_each(&sql, runs)?.concat(), most))
+    }
+
+    /// Reads every event that `lead` matches, since the deliveries of two may alternate.
+    fn through_events<'a>(
+        &self,
+        tx: &mut Tx<'_>,
+        lead: &Condition<'a>,
+        on_events: &[Condition<'a>],
+        on_deliveries: &[Condition<'a>],
+        most: usize,
+    ) -> Result<Vec<Serial>> {
+        hold_to_index(tx)?;
+        let (column, mut after, mut found) = (lead.column, Serial::MIN, Vec::new());
+        loop {
+            let mut with = params![lead.values[0], after, self.end, self.first, EVENTS_AT_ONCE];
+            let sql = format!(
+                "SELECT key, last_delivery FROM events WHERE {column} IN ($1, $1) AND key > $2 \
+                 AND key < $3 AND last_delivery >= $4{} ORDER BY {column}, key LIMIT $5",
+                Condition::unindexed(on_events, &mut with)
+            );
+            let events: Vec<(Serial, Serial)> = tx.query(&sql, with)?;
+            let Some(&(last_event, _)) = events.last() else {
+                return Ok(found);
+            };
+            after = last_event;
+
+            let mut with = params![Serial::MIN, Serial::MIN, Serial::MIN];
+            let sql = format!(
+                "SELECT key FROM deliveries WHERE event = $1 AND key >= $2 AND key < $3{}",
+                Condition::unindexed(on_deliveries, &mut with)
+            );
+            let runs = events.into_iter().map(|(event, last)| {
+                let span = params![event, self.first.max(event), self.end.min(last.successor())];
+                [&span[..], &with[span.len()..]].concat()
+            });
+            found.extend(
+                tx.query_batch::<Serial>(Batch::Select(&sql), runs)?
+                    .concat(),
+            );
+            found = self.first_of(found, most);
+        }
+    }
+
+    /// The first `most` of `keys`, in this walk's direction.
+    fn first_of(&self, mut keys: Vec<Serial>, most: usize) -> Vec<Serial> {
         keys.sort();
         keys.dedup();
         if self.is_backwards {
             keys.reverse();
         }
         keys.truncate(most);
-        Ok(keys)
+        keys
     }
 }
 
 const PROBE: usize = 1000;
+const EVENTS_AT_ONCE: usize = 1000;

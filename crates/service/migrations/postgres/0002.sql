@@ -1,0 +1,3 @@
+-- Finds an event by its `webhook-id`, or by its trace. Only a traced event enters the second.
+CREATE INDEX events_by_id ON events (id, key);
+CREATE INDEX events_by_trace ON events (trace_id, key) WHERE trace_id IS NOT NULL;
