@@ -47,11 +47,6 @@ impl Name {
         Self(format!("{prefix}_{now:012x}{}", hex(&random::<10>())).into())
     }
 
-    /// A pasted [`unique`](Self::unique) name as it was made: with no spaces or capitals.
-    pub(crate) fn as_generated(&self) -> Self {
-        Self(self.0.trim().to_ascii_lowercase().into())
-    }
-
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }

@@ -34,6 +34,7 @@ mod ids;
 mod keys;
 mod metrics;
 mod notes;
+mod pasted;
 mod retry;
 mod service;
 mod settings;

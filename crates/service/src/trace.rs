@@ -14,14 +14,8 @@ pub(crate) fn trace_id(traceparent: &str) -> Option<&str> {
     (is_known_form && is_id(trace, 32) && is_id(parent, 16) && is_hex(flags, 2)).then_some(trace)
 }
 
-/// The trace id in what was pasted into a search: the id or its whole header, in either case.
-pub(crate) fn pasted(text: &str) -> Option<String> {
-    let text = text.trim().to_ascii_lowercase();
-    let id = text.split('-').nth(1).unwrap_or(&text);
-    is_hex(id, 32).then(|| id.to_owned())
-}
-
-fn is_hex(part: &str, length: usize) -> bool {
+/// In lower case.
+pub(crate) fn is_hex(part: &str, length: usize) -> bool {
     let is_digit = |digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f');
     part.len() == length && part.bytes().all(is_digit)
 }

@@ -156,6 +156,13 @@ impl Action {
             ),
             Self::Show { .. } => Delivery::deserialize(result)?.account(),
             Self::Replay { id: Some(id), .. } => format!("{id} is pending."),
+            Self::Replay { filter, .. }
+                if filter.state.is_none() && result["replayed"] == 0 && result["skipped"] == 0 =>
+            {
+                "No dead or denied delivery matches. To send again one that arrived, \
+                 add --state delivered."
+                    .into()
+            }
             Self::Replay { id: None, .. } => format!(
                 "Replayed {}. Skipped {} whose config is deleted or stopped.",
                 result["replayed"], result["skipped"]

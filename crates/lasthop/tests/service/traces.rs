@@ -47,7 +47,8 @@ on_both_engines! {
             (format!("event={event}&owner=acme"), "a/acme"),
             (format!("event={event}&trace={TRACE}"), "a/zeta a/acme"),
             (format!("event={event}&trace={other}"), ""),
-            ("event=evt_0".into(), ""),
+            (format!("event=id=%22{event}%22%0D"), "a/zeta a/acme"),
+            (format!("event=evt_{other}"), ""),
             (format!("trace={TRACE}"), "c/acme a/zeta a/acme"),
             (format!("trace=+{}", TRACE.to_uppercase()), "c/acme a/zeta a/acme"),
             (format!("trace=00-{other}-0000000000000002-00"), "b/acme"),
@@ -57,12 +58,18 @@ on_both_engines! {
         ] {
             assert_eq!(found(&node.admin(), &query), wanted, "{query}");
         }
-        node.admin().get("/v1/deliveries?trace=4bf9").refused(400, "invalid_query");
+        for cut_short in ["trace=4bf9", "event=evt_01"] {
+            node.admin().get(&format!("/v1/deliveries?{cut_short}")).refused(400, "invalid_query");
+        }
 
         let key = world.run(&["keys", "create", "--role", "agent", "--name", "other"]);
         for query in [format!("event={event}"), format!("trace={TRACE}")] {
             assert_eq!(found(&node.agent().owner("zeta"), &query), "a/zeta");
             assert_eq!(found(&node.anonymous().key(&key), &query), "");
+            for stranger in [node.anonymous().key(&key), node.agent().owner("nobody")] {
+                let tally = stranger.call("POST", &format!("/v1/deliveries/replay?{query}"), "");
+                assert_eq!(tally.expect(202)["replayed"], 0);
+            }
         }
 
         always(&receiver, Reply::status(200));
@@ -77,20 +84,22 @@ on_both_engines! {
         assert!(replay("--trace", &other).starts_with("Replayed 1."));
         eventually("three replays", || receiver.requests().len() == 8);
         assert_eq!(found(&node.admin(), "state=dead"), "d/acme c/acme");
+        assert!(replay("--event", event).contains("add --state delivered"));
     }
 
     fn a_long_trace_is_paged_in_order_when_nodes_took_turns(world) {
         let node = world.serve("");
-        // Each event has two deliveries, and the next few events' lie between them.
+        // Each event has two deliveries, and the next few events' lie between them. The oldest
+        // event has the newest delivery of all.
         let first = i128::from(jiff::Timestamp::now().as_millisecond()) << 21;
         let body = if world.postgres.is_some() { "'{}'" } else { "X'7b7d'" };
         world.sql(&format!(
             "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2000) \
-             INSERT INTO events SELECT {first} + 4 * i, 'e' || i, {first} + 4 * i + 14, \
+             INSERT INTO events SELECT {first} + 4 * i, 'e' || i, {first} + 4 * i + CASE i WHEN 1 THEN 9002 ELSE 14 END, \
                CASE WHEN i % 4 > 0 THEN '{TRACE}' END, {body} FROM n; \
-             INSERT INTO deliveries SELECT key + step, key, 'bot', coalesce(trace_id, 'untraced'), \
-               'acme', 'c', 0, NULL, 'https://d.example', 'k', 'dead', NULL, 0 \
-               FROM events, (SELECT 1 AS step UNION SELECT 14) steps"
+             INSERT INTO deliveries SELECT CASE side WHEN 1 THEN key + 1 ELSE last_delivery END, key, 'bot', \
+               coalesce(trace_id, 'untraced'), 'acme', 'c', 0, NULL, 'https://d.example', 'k', 'dead', NULL, 0 \
+               FROM events, (SELECT 1 AS side UNION SELECT 2) sides"
         ));
         let all = |filter: &str| {
             let (mut ids, mut token) = (Vec::new(), Some(String::new()));

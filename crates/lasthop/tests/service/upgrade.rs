@@ -32,9 +32,28 @@ on_both_engines! {
         assert!(attempts.iter().any(|it| it["reason"] == "connect_failed"));
         assert_eq!(delivery["event_id"], "evt_70415f9ee56f60fa5e2f7adc7e25ad42");
         assert_eq!(api.deliveries("event=evt_70415f9ee56f60fa5e2f7adc7e25ad42")[0]["id"], id);
+        // Each fails if its index is missing.
+        world.sql("DROP INDEX events_by_id; DROP INDEX events_by_trace");
         let request = &receiver.requests()[0];
         assert_eq!((&*request.path, &request.body[..]), ("/hook?k=v", EVENT.as_bytes()));
         assert_eq!(request.header("a2a-notification-token"), Some("kept"));
         assert!(api.get("/.well-known/jwks.json").text.contains("_wD5l7AC798ISQYAgxCxYxMUX1LBXbS4e3vIxF7OYqE"));
     }
+}
+
+#[test]
+fn a_migration_that_fails_changes_nothing_and_one_done_by_hand_is_accepted() {
+    World::on_postgres(|world| {
+        let versions = "CREATE TABLE lasthop_schema AS SELECT CAST(1 AS BIGINT) AS version;";
+        let obstacle = "ALTER TABLE events RENAME trace_id TO mislaid;";
+        world.sql(&[versions, POSTGRES, obstacle].concat());
+        let complaint = world.refuse(&["keys", "list"]);
+        assert!(complaint.contains("migration 2 failed"), "{complaint}");
+
+        world.sql("ALTER TABLE events RENAME mislaid TO trace_id");
+        // This fails if the migration left its first index behind.
+        world.sql("CREATE INDEX CONCURRENTLY events_by_id ON events (id, key)");
+        world.run(&["keys", "list"]);
+        assert_eq!(world.sql("SELECT max(version) FROM lasthop_schema"), "2");
+    });
 }

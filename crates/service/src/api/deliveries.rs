@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::auth::Caller;
 use super::extract::{self, LARGEST_PAGE, Path, Query, USUAL_PAGE, bad_query, given};
 use super::reply::Accepted;
-use super::schemas::{Origin, PageSize, PageToken, States, TaskId, TraceId};
+use super::schemas::{EventId, Origin, PageSize, PageToken, States, TaskId, TraceId};
 use super::{ApiError, App, Result};
 use crate::db::{self, Tx};
 use crate::ids::{DeliveryId, Millis, Name, Serial};
+use crate::pasted;
 use crate::store::State;
 use crate::store::ledger::{self, Delivery, Filter, Page};
 use crate::store::replay::{self, Replayed};
-use crate::trace;
 
 /// An unknown parameter is refused: a mistyped filter would replay everything.
 #[derive(Deserialize, JsonSchema)]
@@ -38,8 +38,7 @@ pub(super) struct Search {
     /// The receiver's origin.
     #[schemars(with = "Option<Origin>")]
     destination: Option<String>,
-    /// The event's id, which receivers see as `webhook-id`.
-    #[schemars(with = "Option<Name>")]
+    #[schemars(with = "Option<EventId>")]
     event: Option<String>,
     #[schemars(with = "Option<TraceId>")]
     trace: Option<String>,
@@ -229,12 +228,13 @@ fn states(text: &str) -> Result<Vec<State>> {
 }
 
 fn event_id(text: &str) -> Result<Name> {
-    Ok(Name::parse("`event`", text)?.as_generated())
+    let message = "`event` takes one webhook-id: evt_ and 32 hexadecimal digits.";
+    pasted::event_id(text).ok_or_else(|| bad_query(message))
 }
 
 fn trace_id(text: &str) -> Result<String> {
-    let message = "`trace` takes a trace id of 32 hexadecimal digits, or a traceparent header.";
-    trace::pasted(text).ok_or_else(|| bad_query(message))
+    let message = "`trace` takes one trace id of 32 hexadecimal digits, or a traceparent header.";
+    pasted::trace_id(text).ok_or_else(|| bad_query(message))
 }
 
 fn origin(text: &str) -> Result<String> {

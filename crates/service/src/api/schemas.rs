@@ -62,6 +62,14 @@ pub(super) struct Origin;
 
 describe!(Origin: {"type": "string", "pattern": WEB_URL, "examples": ["https://hooks.example.com"]});
 
+pub(super) struct EventId;
+
+describe!(EventId: {
+    "description": "The event's id, which receivers see as `webhook-id`.",
+    "type": "string",
+    "pattern": "^evt_[0-9a-fA-F]{32}$",
+});
+
 pub(super) struct TraceId;
 
 describe!(TraceId: {

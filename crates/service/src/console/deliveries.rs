@@ -10,7 +10,8 @@ use super::replay::Tally;
 use super::search::{self, Search};
 use super::session::Operator;
 use super::{App, Problem, Result, fields, render, words};
-use crate::ids::{DeliveryId, Millis, Serial};
+use crate::ids::{Millis, Serial};
+use crate::pasted;
 use crate::store::ledger::{self, Delivery};
 use crate::store::refusals::{self, Refused};
 
@@ -103,7 +104,7 @@ pub(super) async fn list(node: App, operator: Operator, RawQuery(query): RawQuer
 /// Leads from one word to its delivery, or to the list of those that have it in some field.
 pub(super) async fn find(node: App, _: Operator, RawQuery(query): RawQuery) -> Result {
     let Options { q, .. } = fields(query)?;
-    if let Ok(id) = DeliveryId::try_from(q.trim().to_ascii_lowercase()) {
+    if let Some(id) = pasted::delivery_id(&q) {
         return Ok(Redirect::to(&format!("/deliveries/{id}")).into_response());
     }
     let readings = Search::readings(&q);

@@ -79,7 +79,7 @@ pub(super) fn missing() -> Problem {
         StatusCode::NOT_FOUND,
         "There is no such delivery",
         "It may be older than the retention period, or its task may have been erased. \
-         Try a search for the task.",
+         Try a search for its task or its webhook-id.",
     )
 }
 

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::db::{self, Tx};
 use crate::ids::{Millis, Name, Serial};
+use crate::pasted;
 use crate::store::ledger::{self, Filter, Page};
 use crate::store::{State, refusals};
-use crate::trace;
 
 /// The form's fields as they were typed. An empty one narrows nothing.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
@@ -61,7 +61,7 @@ impl Search {
             owner: meant(tx, names("owner", &self.owner)?, |it| &mut it.owner)?,
             agent: meant(tx, names("agent", &self.agent)?, |it| &mut it.agent)?,
             destination: self.origins(tx)?.into_iter().next(),
-            event_id: names("event", &self.event)?.last().map(Name::as_generated),
+            event_id: given(&self.event).map(event_id).transpose()?,
             trace_id: given(&self.trace).map(trace_id).transpose()?,
             states: states(&self.state)?,
             since: given(&self.since).map(time).transpose()?,
@@ -221,9 +221,14 @@ fn states(text: &str) -> Result<Vec<State>, Unusable> {
     states.ok_or_else(|| Unusable::Field(complaint.into()))
 }
 
+fn event_id(text: &str) -> Result<Name, Unusable> {
+    let complaint = "The event takes one webhook-id: evt_ and 32 hexadecimal digits.";
+    pasted::event_id(text).ok_or_else(|| Unusable::Field(complaint.into()))
+}
+
 fn trace_id(text: &str) -> Result<String, Unusable> {
-    let complaint = "The trace takes an id of 32 hexadecimal digits, or a traceparent header.";
-    trace::pasted(text).ok_or_else(|| Unusable::Field(complaint.into()))
+    let complaint = "The trace takes one id of 32 hexadecimal digits, or a traceparent header.";
+    pasted::trace_id(text).ok_or_else(|| Unusable::Field(complaint.into()))
 }
 
 /// In UTC, unless it has an offset.

@@ -1,6 +1,6 @@
 //! Versioned migrations. A released script is never edited; a change is a new one.
 
-use super::{Engine, Result, Tx, params};
+use super::{Engine, Result, StoreError, Tx, params};
 use crate::Error;
 
 struct Migration {
@@ -19,6 +19,9 @@ const MIGRATIONS: &[Migration] = &[
     },
 ];
 
+/// Other nodes' events wait for a migration, which would go on after this node had given up.
+const SERVER_DEADLINE: &str = "SET LOCAL statement_timeout = '50s';";
+
 /// Runs the scripts that the database has not seen, all or none.
 pub(super) fn run(tx: &mut Tx<'_>) -> Result<Result<(), Error>> {
     if tx.engine() == Engine::Postgres {
@@ -33,9 +36,18 @@ pub(super) fn run(tx: &mut Tx<'_>) -> Result<Result<(), Error>> {
         return Ok(Err(Error::NewerSchema { found, known }));
     }
     for (version, migration) in (1..).zip(MIGRATIONS).filter(|(n, _)| *n > found) {
-        tx.script(match tx.engine() {
-            Engine::Sqlite => migration.sqlite,
-            Engine::Postgres => migration.postgres,
+        if found > 0 {
+            tracing::info!(version, "migrating the schema");
+        }
+        let script = match tx.engine() {
+            Engine::Sqlite => migration.sqlite.to_owned(),
+            Engine::Postgres => [SERVER_DEADLINE, migration.postgres].concat(),
+        };
+        tx.script(&script).map_err(|error| match error {
+            StoreError::Unavailable(cause) => StoreError::Unavailable(format!(
+                "migration {version} failed, and the schema is as it was: {cause}"
+            )),
+            other => other,
         })?;
         tx.execute("INSERT INTO lasthop_schema VALUES ($1)", params![version])?;
     }

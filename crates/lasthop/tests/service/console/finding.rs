@@ -141,9 +141,10 @@ fn a_webhook_id_or_a_trace_is_one_search_away() {
         browser.click("Replay the dead and denied…");
         browser.shows(".facts", &format!("Trace {trace}"));
 
-        // A refusal has no event, so it must not pass for a match.
-        browser.search("10.0.0.5");
-        browser.shows(".refusal", "10.0.0.5");
+        // A refusal has no event, so no search for one finds it.
+        browser.open(&format!("/deliveries?owner=acme&event={event}"));
+        lists_only_it();
+        assert!(browser.texts(".refusal").is_empty());
     });
 }
 

@@ -149,7 +149,7 @@ impl Walk {
         let mut sql = String::from("SELECT key FROM deliveries WHERE key >= $1 AND key < $2");
         let mut with = params![self.first, self.end, most, skip];
         sql += &Condition::unindexed(others, &mut with);
-        let order = if self.is_backwards { "DESC" } else { "ASC" };
+        let order = self.order();
         let Some(Condition { column, values }) = lead else {
             return tx.query(
                 &format!("{sql} ORDER BY key {order} LIMIT $3 OFFSET $4"),
@@ -165,9 +165,10 @@ impl Walk {
         Ok(self.first_of(tx.query_each(&sql, runs)?.concat(), most))
     }
 
-    /// Reads every event that `lead` matches, since the deliveries of two may alternate.
+    /// Reads `lead`'s events a batch at a time. The deliveries of two nodes' events may alternate,
+    /// so a full page does not end the walk: it narrows it to the keys that could still get in.
     fn through_events<'a>(
-        &self,
+        mut self,
         tx: &mut Tx<'_>,
         lead: &Condition<'a>,
         on_events: &[Condition<'a>],
@@ -175,35 +176,53 @@ impl Walk {
         most: usize,
     ) -> Result<Vec<Serial>> {
         hold_to_index(tx)?;
-        let (column, mut after, mut found) = (lead.column, Serial::MIN, Vec::new());
+        let (column, order) = (lead.column, self.order());
+        let (mut after, mut before, mut found) = (Serial::MIN, Serial::MAX, Vec::new());
         loop {
-            let mut with = params![lead.values[0], after, self.end, self.first, EVENTS_AT_ONCE];
+            let end = before.min(self.end);
+            let mut with = params![lead.values[0], after, end, self.first, EVENTS_AT_ONCE];
             let sql = format!(
-                "SELECT key, last_delivery FROM events WHERE {column} IN ($1, $1) AND key > $2 \
-                 AND key < $3 AND last_delivery >= $4{} ORDER BY {column}, key LIMIT $5",
+                "SELECT key, last_delivery FROM events \
+                 WHERE {column} IN ($1, $1) AND key > $2 AND key < $3 AND last_delivery >= $4{} \
+                 ORDER BY {column} {order}, key {order} LIMIT $5",
                 Condition::unindexed(on_events, &mut with)
             );
             let events: Vec<(Serial, Serial)> = tx.query(&sql, with)?;
-            let Some(&(last_event, _)) = events.last() else {
+            let Some(&(reached, _)) = events.last() else {
                 return Ok(found);
             };
-            after = last_event;
-
-            let mut with = params![Serial::MIN, Serial::MIN, Serial::MIN];
-            let sql = format!(
-                "SELECT key FROM deliveries WHERE event = $1 AND key >= $2 AND key < $3{}",
-                Condition::unindexed(on_deliveries, &mut with)
-            );
-            let runs = events.into_iter().map(|(event, last)| {
-                let span = params![event, self.first.max(event), self.end.min(last.successor())];
-                [&span[..], &with[span.len()..]].concat()
-            });
-            found.extend(
-                tx.query_batch::<Serial>(Batch::Select(&sql), runs)?
-                    .concat(),
-            );
+            found.extend(self.keys_of(tx, &events, on_deliveries)?);
             found = self.first_of(found, most);
+            let last_in = found.last().copied().filter(|_| found.len() == most);
+            match self.is_backwards {
+                true => (before, self.first) = (reached, last_in.unwrap_or(self.first)),
+                false => (after, self.end) = (reached, last_in.unwrap_or(self.end)),
+            }
         }
+    }
+
+    /// The deliveries of `events`, each given as its key and that of its last delivery.
+    fn keys_of(
+        &self,
+        tx: &mut Tx<'_>,
+        events: &[(Serial, Serial)],
+        conditions: &[Condition<'_>],
+    ) -> Result<Vec<Serial>> {
+        // The first three places are filled for each event.
+        let mut with = vec![Param::Null; 3];
+        let sql = format!(
+            "SELECT key FROM deliveries WHERE event = $1 AND key >= $2 AND key < $3{}",
+            Condition::unindexed(conditions, &mut with)
+        );
+        let runs = events.iter().map(|&(event, last)| {
+            let span = params![event, self.first.max(event), self.end.min(last.successor())];
+            [&span, &with[3..]].concat()
+        });
+        Ok(tx.query_batch(Batch::Select(&sql), runs)?.concat())
+    }
+
+    fn order(&self) -> &'static str {
+        if self.is_backwards { "DESC" } else { "ASC" }
     }
 
     /// The first `most` of `keys`, in this walk's direction.
