@@ -188,11 +188,12 @@ impl Walk {
                 Condition::unindexed(on_events, &mut with)
             );
             let events: Vec<(Serial, Serial)> = tx.query(&sql, with)?;
-            let Some(&(reached, _)) = events.last() else {
-                return Ok(found);
-            };
             found.extend(self.keys_of(tx, &events, on_deliveries)?);
             found = self.first_of(found, most);
+            // Only a full batch can have more behind it.
+            let Some(&(reached, _)) = events.get(EVENTS_AT_ONCE - 1) else {
+                return Ok(found);
+            };
             let last_in = found.last().copied().filter(|_| found.len() == most);
             match self.is_backwards {
                 true => (before, self.first) = (reached, last_in.unwrap_or(self.first)),
