@@ -99,12 +99,7 @@ func (a *Adapter) Watch(executor a2asrv.AgentExecutor) a2asrv.AgentExecutor {
 // Send queues an event that the handler does not see, for every callback of its task.
 // It never waits. The only error is an event that cannot be written as JSON.
 func (a *Adapter) Send(event a2a.Event) error {
-	body, err := json.Marshal(a2a.StreamResponse{Event: event})
-	if err != nil {
-		return err
-	}
-	a.outbox.enqueue(event.TaskInfo().TaskID, body)
-	return nil
+	return a.send(event, "")
 }
 
 // Deliveries says what became of a task's pushes, oldest first. It first waits for the

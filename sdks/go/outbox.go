@@ -42,11 +42,12 @@ type outbox struct {
 }
 
 type queuedEvent struct {
-	task     a2a.TaskID
-	body     []byte
-	key      string
-	deadline time.Time
-	settled  chan struct{}
+	task        a2a.TaskID
+	body        []byte
+	key         string
+	traceparent string
+	deadline    time.Time
+	settled     chan struct{}
 }
 
 func newOutbox(service *service, config Config) *outbox {
@@ -97,8 +98,8 @@ func (o *outbox) stateOwner(ctx context.Context, task a2a.TaskID) error {
 	return nil
 }
 
-func (o *outbox) enqueue(task a2a.TaskID, body []byte) {
-	event := &queuedEvent{task, body, rand.Text(), time.Now().Add(o.config.RetryFor), make(chan struct{})}
+func (o *outbox) enqueue(task a2a.TaskID, body []byte, traceparent string) {
+	event := &queuedEvent{task, body, rand.Text(), traceparent, time.Now().Add(o.config.RetryFor), make(chan struct{})}
 	if err := o.admit(event); err != nil {
 		o.lose(event, err)
 	}
@@ -159,7 +160,13 @@ func (o *outbox) drain(first *queuedEvent) {
 
 func (o *outbox) handOver(event *queuedEvent) error {
 	ctx := context.Background()
-	post := request{method: http.MethodPost, path: []string{"events"}, idempotencyKey: event.key, body: event.body}
+	post := request{
+		method:         http.MethodPost,
+		path:           []string{"events"},
+		idempotencyKey: event.key,
+		traceparent:    event.traceparent,
+		body:           event.body,
+	}
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		err := o.stateOwner(ctx, event.task)
 		if err == nil {

@@ -2,12 +2,18 @@ package lasthop
 
 import (
 	"context"
+	"encoding/json"
 	"iter"
+	"regexp"
+	"strings"
 	"sync"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2asrv"
 )
+
+// Callers write a traceparent, and it must not spoil the event's request. The service parses it.
+var fitForAHeader = regexp.MustCompile(`^[!-~]{1,256}$`)
 
 // sender is the SDK's push.Sender, which only enqueues.
 type sender struct{ *Adapter }
@@ -26,14 +32,33 @@ func (s sender) SendPush(ctx context.Context, config *a2a.PushConfig, event a2a.
 		reply.TaskID = config.TaskID
 		event = &reply
 	}
-	s.sendOrLose(event)
+	s.sendOrLose(ctx, event)
 	return nil
 }
 
-func (a *Adapter) sendOrLose(event a2a.Event) {
-	if err := a.Send(event); err != nil {
+func (a *Adapter) sendOrLose(ctx context.Context, event a2a.Event) {
+	if err := a.send(event, traceparentOf(ctx)); err != nil {
 		a.outbox.lose(&queuedEvent{task: event.TaskInfo().TaskID}, err)
 	}
+}
+
+func (a *Adapter) send(event a2a.Event, traceparent string) error {
+	body, err := json.Marshal(a2a.StreamResponse{Event: event})
+	if err != nil {
+		return err
+	}
+	a.outbox.enqueue(event.TaskInfo().TaskID, body, traceparent)
+	return nil
+}
+
+// traceparentOf gives the W3C trace context of the A2A call, or "".
+func traceparentOf(ctx context.Context) string {
+	call, ok := a2asrv.CallContextFrom(ctx)
+	if !ok {
+		return ""
+	}
+	values, _ := call.ServiceParams().Get("traceparent")
+	return fitForAHeader.FindString(strings.Join(values, ","))
 }
 
 type watchedExecutor struct {
@@ -61,7 +86,7 @@ func (w *watchedExecutor) Cleanup(ctx context.Context, execution *a2asrv.Executo
 	_, pushed := w.ownFailures.LoadAndDelete(execution)
 	isCancellation := execution.Message == nil
 	if task, ok := result.(*a2a.Task); ok && isFailure(task) && !pushed && !isCancellation {
-		w.adapter.sendOrLose(&a2a.TaskStatusUpdateEvent{TaskID: task.ID, ContextID: task.ContextID, Status: task.Status})
+		w.adapter.sendOrLose(ctx, &a2a.TaskStatusUpdateEvent{TaskID: task.ID, ContextID: task.ContextID, Status: task.Status})
 	}
 	if cleaner, ok := w.AgentExecutor.(a2asrv.AgentExecutionCleaner); ok {
 		cleaner.Cleanup(ctx, execution, result, err)

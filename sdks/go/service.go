@@ -50,6 +50,7 @@ type request struct {
 	query          url.Values
 	owner          string
 	idempotencyKey string
+	traceparent    string
 	body           []byte
 }
 
@@ -96,6 +97,9 @@ func (s *service) do(ctx context.Context, r request, reply any) error {
 	}
 	if r.idempotencyKey != "" {
 		req.Header.Set("Idempotency-Key", r.idempotencyKey)
+	}
+	if r.traceparent != "" {
+		req.Header.Set("Traceparent", r.traceparent)
 	}
 	response, err := s.client.Do(req)
 	if err != nil {

@@ -23,6 +23,7 @@ export interface Loss {
 export interface Event {
   taskId: string;
   body: string;
+  traceparent?: string;
   /** What this owner's A2A 0.3 callbacks get instead, if 0.3 can express it. */
   legacy?: { owner: string; body: string | undefined };
 }
@@ -115,16 +116,17 @@ export class Outbox {
   }
 
   /** One post for all callbacks, unless they need different bodies. */
-  async #posts({ taskId, body, legacy, key }: Queued): Promise<Request[]> {
+  async #posts({ taskId, body, legacy, key, traceparent }: Queued): Promise<Request[]> {
     const configs = legacy ? await this.service.configs(taskId, legacy.owner) : [];
     if (!legacy || !configs.some(isLegacy))
-      return [{ path: ["events"], body, idempotencyKey: key }];
+      return [{ path: ["events"], body, idempotencyKey: key, traceparent }];
     return configs.map((config, index) => ({
       path: ["events"],
       query: { config: config.id },
       owner: legacy.owner,
       body: isLegacy(config) ? legacy.body : body,
       idempotencyKey: `${key}-${index}`,
+      traceparent,
     }));
   }
 

@@ -34,6 +34,7 @@ export interface Request {
   query?: Record<string, string>;
   owner?: string;
   idempotencyKey?: string;
+  traceparent?: string;
   body?: string;
 }
 
@@ -96,7 +97,7 @@ export class Service {
     return (await configs.catch(ignore("task_not_found"))) ?? [];
   }
 
-  #start(method: string, { path, query, owner, idempotencyKey, body }: Request) {
+  #start(method: string, { path, query, owner, idempotencyKey, traceparent, body }: Request) {
     const prefix = this.#url.pathname.replace(/\/$/, "");
     const route = [prefix, "v1", ...path.map(encodeURIComponent)].join("/");
     const outgoing = this.#protocol.request(this.#url, {
@@ -108,6 +109,7 @@ export class Service {
         "content-type": "application/json",
         ...(owner && { "lasthop-owner": encodeURIComponent(owner) }),
         ...(idempotencyKey && { "idempotency-key": idempotencyKey }),
+        ...(traceparent && { traceparent }),
       },
       agent: this.#agent,
       signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),

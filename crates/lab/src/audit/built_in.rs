@@ -56,6 +56,7 @@ const PYTHON_SDK: Files = sdk!("python":
     "pyproject.toml" "examples/agent.py" "examples/push.py" "src/lasthop/__init__.py"
     "src/lasthop/_adapter.py" "src/lasthop/_executor.py" "src/lasthop/_outbox.py"
     "src/lasthop/_sender.py" "src/lasthop/_service.py" "src/lasthop/_store.py"
+    "src/lasthop/_traces.py"
 );
 const JS_SDK: Files = sdk!("js":
     "package.json" "package-lock.json" "tsconfig.json" "examples/agent.mjs" "examples/push.mjs"

@@ -13,6 +13,7 @@ from ._outbox import Loss, Outbox
 from ._sender import Sender
 from ._service import Service
 from ._store import ConfigStore
+from ._traces import Traces
 
 
 class Delivery(TypedDict):
@@ -63,7 +64,8 @@ class Lasthop:
         self._service = Service(url, key, transport)
         self._outbox = Outbox(self._service, retry_for, max_queued_bytes, on_loss)
         self._store = ConfigStore(self._service, self._outbox, self._owner_of)
-        self._sender = Sender(self._outbox)
+        self._traces = Traces()
+        self._sender = Sender(self._outbox, self._traces)
 
     @property
     def store(self) -> PushNotificationConfigStore:
@@ -76,8 +78,11 @@ class Lasthop:
         return self._sender
 
     def watch(self, executor: AgentExecutor) -> AgentExecutor:
-        """Makes each task its first caller's, and pushes `FAILED` if `executor` raises."""
-        return WatchedExecutor(executor, self._note_owner, self._sender)
+        """Makes each task its first caller's, and pushes `FAILED` if `executor` raises.
+
+        It also gives each event the `traceparent` of the call that caused it.
+        """
+        return WatchedExecutor(executor, self._note_owner, self._sender, self._traces)
 
     async def deliveries(self, task_id: str) -> list[Delivery]:
         """What became of the task's pushes, oldest first. Raises `ServiceError`.

@@ -1,4 +1,4 @@
-"""Sees what the SDK tells no sender: who began a task, and that its executor failed."""
+"""Sees what the SDK tells no sender: a task's calls, and that its executor failed."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from a2a.types import Message, Task, TaskState, TaskStatus, TaskStatusUpdateEven
 
 from ._outbox import CATCH_UP_TIMEOUT
 from ._sender import Sender, ends_task
+from ._traces import Traces
 
 
 class WatchedExecutor(AgentExecutor):
@@ -21,13 +22,17 @@ class WatchedExecutor(AgentExecutor):
         executor: AgentExecutor,
         on_new_task: Callable[[str, ServerCallContext], None],
         sender: Sender,
+        traces: Traces,
     ) -> None:
         self._executor = executor
         self._on_new_task = on_new_task
         self._sender = sender
+        self._traces = traces
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         task_id = context.task_id or ""
+        # The SDK pushes all of one call's events before it executes the task's next call.
+        self._traces.note(task_id, context.call_context)
         queue = _WatchedQueue(
             event_queue,
             has_task=context.current_task is not None,
@@ -44,8 +49,12 @@ class WatchedExecutor(AgentExecutor):
                     with suppress(asyncio.TimeoutError):
                         await asyncio.wait_for(end_pushed.wait(), CATCH_UP_TIMEOUT)
                 raise
+            finally:
+                if not queue.has_task:
+                    self._traces.forget(task_id)
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
+        self._traces.note(context.task_id or "", context.call_context)
         await self._executor.cancel(context, event_queue)
 
 

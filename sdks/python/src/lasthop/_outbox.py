@@ -37,6 +37,7 @@ class _Event:
     task_id: str
     body: bytes
     deadline: float
+    traceparent: str | None = None
     key: str = field(default_factory=lambda: str(uuid.uuid4()))
     settled: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -81,8 +82,8 @@ class Outbox:
                 raise
         self._unstated_owners.pop(task_id, None)
 
-    def enqueue(self, task_id: str, body: bytes) -> None:
-        event = _Event(task_id, body, time.monotonic() + self._retry_for)
+    def enqueue(self, task_id: str, body: bytes, traceparent: str | None) -> None:
+        event = _Event(task_id, body, time.monotonic() + self._retry_for, traceparent)
         if self._closed:
             return self._lose(event, RuntimeError("the adapter is closed"))
         if event.size > self._room:
@@ -134,7 +135,11 @@ class Outbox:
             try:
                 await self.state_owner(event.task_id)
                 await self._service.request(
-                    "POST", "events", body=event.body, idempotency_key=event.key
+                    "POST",
+                    "events",
+                    body=event.body,
+                    idempotency_key=event.key,
+                    traceparent=event.traceparent,
                 )
                 return
             except ServiceError as error:

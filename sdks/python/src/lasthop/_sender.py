@@ -12,6 +12,7 @@ from a2a.utils.proto_utils import to_stream_response
 from google.protobuf.json_format import MessageToDict, SerializeToJsonError
 
 from ._outbox import Outbox
+from ._traces import Traces
 
 TERMINAL_STATES = {
     TaskState.TASK_STATE_COMPLETED,
@@ -22,8 +23,9 @@ TERMINAL_STATES = {
 
 
 class Sender(PushNotificationSender):
-    def __init__(self, outbox: Outbox) -> None:
+    def __init__(self, outbox: Outbox, traces: Traces) -> None:
         self._outbox = outbox
+        self._traces = traces
         self._expected_ends: dict[str, asyncio.Event] = {}
 
     async def send_notification(
@@ -35,9 +37,11 @@ class Sender(PushNotificationSender):
             self._outbox.reject(task_id, error)
         else:
             text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
-            self._outbox.enqueue(task_id, text.encode())
-        if task_id in self._expected_ends and ends_task(event):
-            self._expected_ends[task_id].set()
+            self._outbox.enqueue(task_id, text.encode(), self._traces.of(task_id))
+        if ends_task(event):
+            self._traces.forget(task_id)
+            if task_id in self._expected_ends:
+                self._expected_ends[task_id].set()
 
     @contextmanager
     def expecting_end(self, task_id: str) -> Iterator[asyncio.Event]:

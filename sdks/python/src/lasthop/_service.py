@@ -66,6 +66,7 @@ class Service:
         query: Mapping[str, str] | None = None,
         body: bytes | None = None,
         idempotency_key: str | None = None,
+        traceparent: str | None = None,
     ) -> Any:
         """Returns the reply's JSON, or raises `ServiceError`."""
         headers = {}
@@ -73,6 +74,8 @@ class Service:
             headers["Lasthop-Owner"] = quote(owner, safe="")
         if idempotency_key is not None:
             headers["Idempotency-Key"] = idempotency_key
+        if traceparent is not None:
+            headers["traceparent"] = traceparent
         url = "/".join(["v1", *map(_segment, path)])
         request = self._client.build_request(
             method, url, params=query, headers=headers, content=body

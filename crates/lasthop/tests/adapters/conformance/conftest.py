@@ -56,6 +56,10 @@ class Receiver(Server):
             states.append(summary(self.seen[-1][1]))
         return states
 
+    def event_ids(self):
+        """Of the pushes that `until` last gave."""
+        return [headers["webhook-id"] for headers, _ in self.seen]
+
 
 def summary(body):
     if "kind" in body:

@@ -35,6 +35,11 @@ class Caller:
         token = {"Authorization": f"Bearer {name}-token"}
         self.context = ClientCallContext(service_parameters=token)
 
+    def begin_trace(self):
+        trace = uuid.uuid4().hex
+        self.context.service_parameters["traceparent"] = traceparent_of(trace)
+        return trace
+
     async def send(self, text, task="", url=None, tenant=""):
         message = new_text_message(text, role=types.Role.ROLE_USER, task_id=task)
         request = types.SendMessageRequest(message=message, tenant=tenant)
@@ -43,6 +48,10 @@ class Caller:
         replies = self.client.send_message(request, context=self.context)
         first, *_ = [reply async for reply in replies]
         return first.task.id
+
+    async def cancel(self, task):
+        request = types.CancelTaskRequest(id=task)
+        await self.client.cancel_task(request, context=self.context)
 
     async def create(self, task, url, **fields):
         return await self.client.create_task_push_notification_config(
@@ -71,6 +80,25 @@ class Caller:
 
 def config(url, **fields):
     return types.TaskPushNotificationConfig(url=url, token="token-secret", **fields)
+
+
+def traceparent_of(trace):
+    return f"00-{trace}-00f067aa0ba902b7-01"
+
+
+def ledger(**query):
+    """The deliveries that match, oldest first."""
+    reply = httpx.get(
+        f"{os.environ['LASTHOP_URL']}/v1/deliveries",
+        params=query,
+        headers={"Authorization": f"Bearer {os.environ['LASTHOP_KEY']}"},
+        timeout=60,
+    )
+    return reply.json()["deliveries"][::-1]
+
+
+def events_of(trace):
+    return [delivery["event_id"] for delivery in ledger(trace=trace)]
 
 
 async def connect(agent, name="alice", binding="JSONRPC", streaming=False):
@@ -153,12 +181,60 @@ async def test_only_the_owner_has_a_say(agent, binding, receiver, other_receiver
 async def test_the_owner_is_not_the_tenant(agent, receiver):
     task = await (await connect(agent)).send("hello", url=receiver.url, tenant="bob")
     receiver.until("completed")
-    ledger = await httpx.AsyncClient().get(
-        f"{os.environ['LASTHOP_URL']}/v1/deliveries?task={task}",
-        headers={"Authorization": f"Bearer {os.environ['LASTHOP_KEY']}"},
-        timeout=60,
-    )
-    assert {it["owner"] for it in ledger.json()["deliveries"]} == {"alice"}
+    assert {it["owner"] for it in ledger(task=task)} == {"alice"}
+
+
+@every_binding
+@pytest.mark.parametrize("streaming", [False, True])
+async def test_an_event_has_the_trace_of_its_call(agent, binding, streaming, receiver):
+    alice = await connect(agent, binding=binding, streaming=streaming)
+    first = alice.begin_trace()
+    task = await alice.send("wait", url=receiver.url)
+    receiver.until("input_required")
+    assert events_of(first) == receiver.event_ids()
+
+    last = alice.begin_trace()
+    await alice.send("hello", task)
+    receiver.until("completed")
+    assert events_of(last) == receiver.event_ids()
+    assert all("traceparent" not in headers for headers, _ in receiver.seen)
+
+
+async def test_a_call_does_not_inherit_the_last_trace(agent, receiver):
+    alice = await connect(agent)
+    trace = alice.begin_trace()
+    task = await alice.send("wait", url=receiver.url)
+    receiver.until("input_required")
+    traced = receiver.event_ids()
+    await (await connect(agent)).send("hello", task)
+    receiver.until("completed")
+    assert events_of(trace) == traced
+
+
+@pytest.mark.parametrize("ending", ["failed", "canceled"])
+async def test_a_bad_end_has_its_trace_too(agent, ending, receiver):
+    alice = await connect(agent)
+    task = await alice.send("wait", url=receiver.url)
+    receiver.until("input_required")
+    trace = alice.begin_trace()
+    with suppress(InternalError):
+        await (alice.send("fail", task) if ending == "failed" else alice.cancel(task))
+    receiver.until(ending)
+    # The JS SDK pushes a failure twice: as a snapshot, and then as an update.
+    assert set(events_of(trace)) >= set(receiver.event_ids())
+
+
+@pytest.mark.parametrize("traceparent", [b"none", b"caf\xe9 \xff", b"0" * 4000])
+def test_a_bad_traceparent_loses_nothing(agent, traceparent, receiver):
+    send_in_0_3(agent, "hello", receiver.url, traceparent=traceparent)
+    assert len(receiver.until("completed")) == len(WHOLE_TASK)
+
+
+def test_0_3_has_its_trace_too(agent, receiver):
+    trace = uuid.uuid4().hex
+    send_in_0_3(agent, "hello", receiver.url, traceparent=traceparent_of(trace))
+    receiver.until("completed")
+    assert events_of(trace) == receiver.event_ids()
 
 
 async def test_a_config_id_is_only_text(agent, receiver, other_receiver):
@@ -222,7 +298,7 @@ async def test_stopping_hands_over_what_is_queued(start_agent, link, receiver):
     assert receiver.until("completed") == REST_OF_TASK
 
 
-def send_in_0_3(agent, text, url):
+def send_in_0_3(agent, text, url, **headers):
     parts = [{"kind": "text", "text": text}]
     params = {
         "message": {
@@ -234,9 +310,9 @@ def send_in_0_3(agent, text, url):
         "configuration": {"blocking": True, "pushNotificationConfig": {"url": url}},
     }
     call = {"jsonrpc": "2.0", "id": 1, "method": "message/send", "params": params}
-    token = {"Authorization": "Bearer alice-token"}
+    headers["Authorization"] = "Bearer alice-token"
     return httpx.post(
-        agent.interfaces["JSONRPC", "0.3"], json=call, headers=token, timeout=60
+        agent.interfaces["JSONRPC", "0.3"], json=call, headers=headers, timeout=60
     ).json()
 
 
