@@ -72,10 +72,15 @@ fn deliveries_are_listed_shown_and_replayed() {
         node.agent().ends(&ids[1], "delivered");
         assert_eq!(numbers(&receiver), [1, 2, 3, 3, 1, 2]);
 
+        let event = format!("evt_{}", "ab".repeat(16));
         for (arguments, complaint) in [
             (&["list"][..], "LASTHOP_KEY"),
             (&["list", "--key", "wrong"], "401"),
             (&["show", "dlv_1", "--key", ADMIN_KEY], "not found"),
+            (
+                &["show", &event, "--key", ADMIN_KEY],
+                "list them by `event`",
+            ),
             (&["replay", "--key", ADMIN_KEY], "say what to replay"),
             (
                 &["replay", "--task", "", "--key", ADMIN_KEY],

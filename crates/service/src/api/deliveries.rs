@@ -251,6 +251,10 @@ fn time(text: &str) -> Result<Millis> {
 
 /// The delivery with this id, if the caller may see it.
 fn only(id: String, caller: &Caller) -> Result<Filter> {
+    if pasted::event_id(&id).is_some() {
+        let message = "That is an event's id. To find its deliveries, list them by `event`.";
+        return Err(ApiError::not_found("delivery_not_found", message));
+    }
     Ok(Filter {
         id: Some(DeliveryId::try_from(id).map_err(|_| no_such_delivery())?),
         agent: caller.agent.clone(),
