@@ -11,9 +11,13 @@
 //! assert!(html.contains("acme") && !html.contains("<acme>"));
 //! ```
 
+mod reordering;
+
 use std::fmt::Display;
 
 use askama::Template;
+
+pub use self::reordering::reveal_reordering;
 
 /// The styles of a [`Leg`], and the light and dark colours of the page around it.
 pub const STYLES: &str = include_str!("../templates/leg.css");

@@ -128,6 +128,7 @@ pub(crate) fn answers(answers: &[Answer]) -> String {
 }
 
 pub(crate) fn grant_advice(grant: &str) -> String {
+    let grant = Vec::from_iter(grant.split('\n').map(escape_controls)).join("\n");
     format!("\nTo allow it, add this to the file that --config names:\n\n{grant}")
 }
 
@@ -135,7 +136,7 @@ pub(crate) fn row(label: &str, value: impl Display) -> String {
     format!("{label:<10}{value}")
 }
 
-/// Writes what could steer a terminal or reorder a line as `\uXXXX`, which keeps JSON valid.
+/// Writes what could steer a terminal or reorder a line as `\uXXXX`, which JSON and TOML read back.
 pub(crate) fn escape_controls(line: &str) -> String {
     let mut escaped = String::with_capacity(line.len());
     for c in line.chars() {

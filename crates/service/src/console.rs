@@ -94,7 +94,7 @@ fn confined(mut response: Response) -> Response {
 
 fn render(page: &impl Template) -> Response {
     match page.render() {
-        Ok(html) => Html(html).into_response(),
+        Ok(html) => Html(lasthop_drawing::reveal_reordering(&html)).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }
 }

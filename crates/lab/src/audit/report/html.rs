@@ -27,7 +27,8 @@ pub(super) fn render<'a>(report: &'a Report) -> io::Result<String> {
             .collect(),
         layers: rows.chunk_by(|a, b| a.case.layer == b.case.layer).collect(),
     };
-    page.render().map_err(io::Error::other)
+    let html = page.render().map_err(io::Error::other)?;
+    Ok(lasthop_drawing::reveal_reordering(&html))
 }
 
 #[derive(Template)]

@@ -106,6 +106,33 @@ fn markup_in_a_name_stays_text() {
 }
 
 #[test]
+fn a_name_cannot_pose_as_another_by_running_backwards() {
+    browse(false, |world, browser| {
+        let (node, receiver) = (world.serve(""), world.receiver());
+        // A browser would leave the name's own box, and show "acme".
+        let (owner, shown) = ("\u{2069}\u{202e}emca", r"\u2069\u202eemca");
+        let api = node.agent().owner("%E2%81%A9%E2%80%AEemca");
+        api.register("t", &url(&receiver, "/"));
+        let id = api.send("t", 1);
+        api.ends(&id, "delivered");
+        api.try_register("t", &json!({"url": "http://10.0.0.5/"}))
+            .expect(400);
+
+        browser.enter_at(&format!("/deliveries/{id}"));
+        browser.shows(".leg", shown);
+        browser.click(shown);
+        browser.click("Filter");
+        browser.shows("#deliveries tr", shown);
+        browser.open_until("/refusals", ".grant", &format!(r#"["{shown}"]"#));
+        assert!(!browser.texts("main").concat().contains('\u{202e}'));
+
+        let mut check = world.lasthop(&["check", "http://10.0.0.5/", "--owner", owner]);
+        let said = String::from_utf8(check.output().unwrap().stdout).unwrap();
+        assert!(said.contains(shown) && !said.contains('\u{202e}'), "{said}");
+    });
+}
+
+#[test]
 fn a_webhook_id_or_a_trace_is_one_search_away() {
     browse(false, |world, browser| {
         let (node, receiver) = (world.serve(""), world.receiver());
