@@ -12,7 +12,7 @@ import httpx
 import pytest
 from a2a import types
 from a2a.helpers import new_task_from_user_message, new_text_message
-from a2a.server.agent_execution import AgentExecutor
+from a2a.server.agent_execution import AgentExecutor, RequestContext
 from a2a.server.context import ServerCallContext
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes.common import StarletteUser
@@ -41,11 +41,15 @@ def callback():
 
 
 class Link(httpx.AsyncHTTPTransport):
-    is_down = False
+    def __init__(self):
+        super().__init__()
+        self.is_down, self.traceparents = False, []
 
     async def handle_async_request(self, request):
         if self.is_down:
             raise httpx.ConnectError("down")
+        if request.url.path == "/v1/events":
+            self.traceparents.append(request.headers.get("traceparent"))
         return await super().handle_async_request(request)
 
 
@@ -65,7 +69,14 @@ class Script(AgentExecutor):
                 await getattr(task, step)()
 
     async def cancel(self, context, event_queue):
-        raise NotImplementedError
+        await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
+
+
+class Backlog(list):
+    """Events that the SDK has yet to push."""
+
+    async def enqueue_event(self, event):
+        self.append(event)
 
 
 class Agent:
@@ -192,6 +203,26 @@ async def test_a_failure_is_pushed_once(steps, pushed):
         with nullcontext() if "complete" in steps else pytest.raises(KeyError):
             await agent.send(ALICE, steps)
     assert await agent.lost(0) == pushed
+
+
+@pytest.mark.parametrize("canceller", ["second", None])
+async def test_a_cancel_leaves_earlier_events_their_trace(canceller):
+    def call(traceparent):
+        headers = {"traceparent": traceparent} if traceparent else {}
+        message = new_text_message("begin start_work", role=types.Role.ROLE_USER)
+        request = types.SendMessageRequest(message=message)
+        return RequestContext(
+            ServerCallContext(state={"headers": headers}), request, "t"
+        )
+
+    async with aclosing(Agent()) as agent:
+        executor, backlog = agent.push.watch(Script()), Backlog()
+        await executor.execute(call("first"), backlog)
+        await executor.cancel(call(canceller), backlog)
+        # The last comes after the task's end, when its traces are forgotten.
+        for event in [*backlog, backlog[0]]:
+            await agent.push.sender.send_notification("t", event)
+    assert agent.link.traceparents == ["first", "first", canceller, None]
 
 
 async def test_an_event_that_json_cannot_express_is_a_loss():

@@ -31,8 +31,7 @@ class WatchedExecutor(AgentExecutor):
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         task_id = context.task_id or ""
-        # The SDK pushes all of one call's events before it executes the task's next call.
-        self._traces.note(task_id, context.call_context)
+        self._traces.note_message(task_id, context.call_context)
         queue = _WatchedQueue(
             event_queue,
             has_task=context.current_task is not None,
@@ -54,7 +53,7 @@ class WatchedExecutor(AgentExecutor):
                     self._traces.forget(task_id)
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
-        self._traces.note(context.task_id or "", context.call_context)
+        self._traces.note_cancel(context.task_id or "", context.call_context)
         await self._executor.cancel(context, event_queue)
 
 

@@ -37,7 +37,9 @@ class Sender(PushNotificationSender):
             self._outbox.reject(task_id, error)
         else:
             text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
-            self._outbox.enqueue(task_id, text.encode(), self._traces.of(task_id))
+            self._outbox.enqueue(
+                task_id, text.encode(), self._traces.of(task_id, event)
+            )
         if ends_task(event):
             self._traces.forget(task_id)
             if task_id in self._expected_ends:
