@@ -77,10 +77,7 @@ fn deliveries_are_listed_shown_and_replayed() {
             (&["list"][..], "LASTHOP_KEY"),
             (&["list", "--key", "wrong"], "401"),
             (&["show", "dlv_1", "--key", ADMIN_KEY], "not found"),
-            (
-                &["show", &event, "--key", ADMIN_KEY],
-                "list them by `event`",
-            ),
+            (&["show", &event, "--key", ADMIN_KEY], "list --event"),
             (&["replay", "--key", ADMIN_KEY], "say what to replay"),
             (
                 &["replay", "--task", "", "--key", ADMIN_KEY],

@@ -252,7 +252,8 @@ fn time(text: &str) -> Result<Millis> {
 /// The delivery with this id, if the caller may see it.
 fn only(id: String, caller: &Caller) -> Result<Filter> {
     if pasted::event_id(&id).is_some() {
-        let message = "That is an event's id. To find its deliveries, list them by `event`.";
+        let message = "That is an event's id. Find its deliveries with `?event=`, \
+            or with `lasthop deliveries list --event`.";
         return Err(ApiError::not_found("delivery_not_found", message));
     }
     Ok(Filter {
