@@ -68,11 +68,12 @@ fn text_from_a_target_stays_text() {
     let target = shell_target(
         r#"installed = 'printf "<script>\033[2J"'"#,
         r#"read order; printf '</pre><script>\033[2J\n' >&2
-        echo '{"result": "error", "detail": "<script>"}'"#,
+        echo '{"result": "error", "detail": "<script>\u202e"}'"#,
     );
     let audit = Audit::finish(command_for(&target, "--case loopback"));
     let page = fs::read_to_string(audit.file("report.html")).unwrap();
     assert!(page.contains("script") && !page.contains("<script"));
+    assert!(page.contains(r"\u202e") && !page.contains('\u{202e}'));
     assert!(audit.stdout.contains("</pre><script>") && !audit.stdout.contains('\x1b'));
 }
 

@@ -120,6 +120,10 @@ fn a_name_cannot_pose_as_another_by_running_backwards() {
 
         browser.enter_at(&format!("/deliveries/{id}"));
         browser.shows(".leg", shown);
+        browser.click("Check today's policy");
+        browser.shows("#verdict dd", shown);
+        browser.inspect("policy-backwards");
+        browser.open(&format!("/deliveries/{id}"));
         browser.click(shown);
         browser.click("Filter");
         browser.shows("#deliveries tr", shown);
