@@ -59,8 +59,7 @@ pub(super) async fn show(node: App, operator: Operator, RawQuery(query): RawQuer
 
 pub(super) async fn explain(node: App, operator: Operator, body: Bytes) -> Result {
     let question: Question = fields(Some(body))?;
-    let [agent, owner] = [&question.agent, &question.owner].map(|name| name.trim());
-    let [agent, owner] = [agent, owner].map(|name| Some(name).filter(|it| !it.is_empty()));
+    let (agent, owner) = (named(&question.agent), named(&question.owner));
     let answer = match WebUrl::parse(question.url.trim()) {
         Ok(url) => Ok(node
             .sender
@@ -144,6 +143,11 @@ impl Page {
             facts,
         })
     }
+}
+
+/// A blank field names nobody.
+fn named(field: &str) -> Option<&str> {
+    Some(field.trim()).filter(|name| !name.is_empty())
 }
 
 fn mentions(rule: &Rule, lowercase: &str) -> bool {
