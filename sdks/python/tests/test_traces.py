@@ -1,5 +1,4 @@
 from a2a.server.context import ServerCallContext
-from a2a.types import Task
 from lasthop._traces import Traces
 
 
@@ -8,8 +7,8 @@ def test_past_the_limit_the_task_called_longest_ago_loses_its_trace():
     call = ServerCallContext(state={"headers": {"traceparent": "traced"}})
     for task in [*range(100_000), 0]:
         traces.note_message(str(task), call)
-    assert traces.of("1", Task()) == "traced"
+    assert traces.of("1", None) == "traced"
 
     traces.note_message("one more", call)
-    kept = [traces.of(task, Task()) for task in ["0", "1", "2", "one more"]]
+    kept = [traces.of(task, None) for task in ["0", "1", "2", "one more"]]
     assert kept == ["traced", None, "traced", "traced"]

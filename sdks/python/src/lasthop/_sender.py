@@ -37,9 +37,8 @@ class Sender(PushNotificationSender):
             self._outbox.reject(task_id, error)
         else:
             text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
-            self._outbox.enqueue(
-                task_id, text.encode(), self._traces.of(task_id, event)
-            )
+            traceparent = self._traces.of(task_id, _state_of(event))
+            self._outbox.enqueue(task_id, text.encode(), traceparent)
         if ends_task(event):
             self._traces.forget(task_id)
             if task_id in self._expected_ends:
@@ -56,7 +55,10 @@ class Sender(PushNotificationSender):
 
 
 def ends_task(event: Event) -> bool:
-    return (
-        isinstance(event, Task | TaskStatusUpdateEvent)
-        and event.status.state in TERMINAL_STATES
-    )
+    return _state_of(event) in TERMINAL_STATES
+
+
+def _state_of(event: Event) -> TaskState | None:
+    if isinstance(event, Task | TaskStatusUpdateEvent):
+        return event.status.state
+    return None

@@ -5,8 +5,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 
 from a2a.server.context import ServerCallContext
-from a2a.server.events import Event
-from a2a.types import Task, TaskState, TaskStatusUpdateEvent
+from a2a.types import TaskState
 
 MAX_TRACED_TASKS = 100_000
 # Callers write it, and it must not spoil the event's request. The service parses it.
@@ -33,12 +32,9 @@ class Traces:
         calls = self._calls(task_id)
         calls.cancel, calls.was_canceled = _traceparent(call), True
 
-    def of(self, task_id: str, event: Event) -> str | None:
+    def of(self, task_id: str, state: TaskState | None) -> str | None:
         calls = self._tasks.get(task_id, _Calls())
-        says_canceled = (
-            isinstance(event, Task | TaskStatusUpdateEvent)
-            and event.status.state == TaskState.TASK_STATE_CANCELED
-        )
+        says_canceled = state == TaskState.TASK_STATE_CANCELED
         return calls.cancel if says_canceled and calls.was_canceled else calls.message
 
     def forget(self, task_id: str) -> None:
